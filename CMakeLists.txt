@@ -18,3 +18,5 @@ add_subdirectory(conformance)
 add_subdirectory(reports)
 add_subdirectory(tools)
 add_subdirectory(examples)
+
+include(cmake/install.cmake)

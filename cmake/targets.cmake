@@ -3,10 +3,31 @@
 add_library(gradgate_headers INTERFACE)
 target_include_directories(gradgate_headers
                            INTERFACE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR})
+add_library(gradgate::backend ALIAS gradgate_headers)
+
+# gradgate_install_binary(TARGET)
+# Installs a program or a plugin at the place that it has in the build tree. What gradgate's own
+# code loads is copied along. A library under test stays the machine's.
+function(gradgate_install_binary target)
+  get_target_property(directory ${target} RUNTIME_OUTPUT_DIRECTORY)
+  if(NOT directory)
+    get_target_property(directory ${target} LIBRARY_OUTPUT_DIRECTORY)
+  endif()
+  file(RELATIVE_PATH destination ${PROJECT_BINARY_DIR} ${directory})
+  set_target_properties(${target} PROPERTIES
+                        BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
+  set(dependency_set "")
+  if(target MATCHES "^gradgate(-worker|_plugin_cpu|_plugin_zoo)?$")
+    set(dependency_set RUNTIME_DEPENDENCY_SET gradgate_dependencies)
+    file(RELATIVE_PATH copies ${directory} ${GRADGATE_LIBRARY_DIRECTORY}/dependencies)
+    set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN/${copies}")
+  endif()
+  install(TARGETS ${target} ${dependency_set} DESTINATION ${destination} COMPONENT runtime)
+endfunction()
 
 # gradgate_add_plugin(NAME SOURCES ... [LIBRARIES ...] [DIRECTORY ...])
 # Builds NAME.so as the target gradgate_plugin_NAME. In the default directory, `--backend NAME`
-# finds it.
+# finds it. Those under lib/gradgate are installed.
 function(gradgate_add_plugin name)
   cmake_parse_arguments(PARSE_ARGV 1 plugin "" "DIRECTORY" "SOURCES;LIBRARIES")
   if(NOT plugin_DIRECTORY)
@@ -18,6 +39,10 @@ function(gradgate_add_plugin name)
                         PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${plugin_DIRECTORY}
                         C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden
                         CUDA_VISIBILITY_PRESET hidden)
+  cmake_path(IS_PREFIX GRADGATE_LIBRARY_DIRECTORY ${plugin_DIRECTORY} is_installed)
+  if(is_installed)
+    gradgate_install_binary(gradgate_plugin_${name})
+  endif()
 endfunction()
 
 if(GRADGATE_TESTS)
