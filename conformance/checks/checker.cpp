@@ -77,6 +77,14 @@ void require_valid_content(const Trial& trial) {
            std::vector<EstimateSink*>(description.outputs.size()));
 }
 
+// A case that was written by hand may be invalid by content, and then the backend is right.
+Outcome refusal(const Trial& trial, const Answer& answer) {
+  if (answer.status != Answer::unsupported || trial.description.op->exact) {
+    require_valid_content(trial);
+  }
+  return outcome_of(answer);
+}
+
 std::string why_invalid(const Trial& trial) {
   const Case& description = trial.description;
   try {
@@ -170,15 +178,10 @@ Outcome Checker::check(const Trial& trial, Patience& patience, Tier tier) {
   Execution earlier;
   if (const std::optional<Trial> decoy = decoy_of(trial)) {
     earlier = call(*decoy, kNanPoison, patience);
-    if (earlier.answer.status >= Answer::broke) return outcome_of(earlier.answer);
+    if (earlier.answer.status >= Answer::broke) return refusal(trial, earlier.answer);
   }
   Execution first = call(trial, kNanPoison, patience);
-  if (first.answer.status != Answer::ok) {
-    // A case that was written by hand may be invalid by content, and then the backend is right.
-    if (first.answer.status != Answer::unsupported || description.op->exact)
-      require_valid_content(trial);
-    return outcome_of(first.answer);
-  }
+  if (first.answer.status != Answer::ok) return refusal(trial, first.answer);
   const Execution second = call(trial, kFinitePoison, patience);
   if (second.answer.status == Answer::unsupported) {
     return Outcome::failure(Check::determinism,
