@@ -51,6 +51,10 @@ class Input<Bounded<Value>> {
   explicit Input(const Tensor& tensor, double stored_spacings = 0)
       : tensor_(&tensor), stored_spacings_(stored_spacings) {}
 
+  // What an earlier formula computed and a kernel then stored. The tensor gives only its type.
+  Input(const Tensor& tensor, std::span<const Bounded<Value>> computed)
+      : tensor_(&tensor), stored_spacings_(1), computed_(computed.data()) {}
+
   const Shape& shape() const { return tensor_->shape(); }
   std::int64_t size() const { return tensor_->size(); }
   DType dtype() const { return tensor_->dtype(); }
@@ -58,6 +62,7 @@ class Input<Bounded<Value>> {
   Bounded<Value> operator[](std::int64_t index) const {
     const double value = tensor_->get(index);
     if (stored_spacings_ == 0) return Bounded<Value>::result(Value(value), 0, 0);
+    if (computed_ != nullptr) return computed_[index];
     // An infinity that a kernel stored may stand for a finite number that it went on to use.
     return Bounded<Value>::result(Value(value),
                                   stored_spacings_ * spacing_at(tensor_->dtype(), std::fabs(value)),
@@ -67,6 +72,7 @@ class Input<Bounded<Value>> {
  private:
   const Tensor* tensor_;
   double stored_spacings_;
+  const Bounded<Value>* computed_ = nullptr;
 };
 
 // The right value of one output element, before it is rounded to storage.

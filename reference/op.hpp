@@ -47,6 +47,10 @@ struct Axis {
   bool is_reduced = false;  // Generators make these long, to strain accumulators.
   std::int64_t least = 0;   // The extents that generators draw.
   std::int64_t most = kMostElements;
+  std::int64_t step = 1;  // From least on.
+
+  // Whether it is narrowed to the extents that one kernel takes, and not only by the op's rules.
+  bool is_constrained() const { return least > 1 || step > 1; }
 };
 
 using Extents = std::map<std::string, std::int64_t, std::less<>>;

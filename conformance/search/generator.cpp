@@ -182,6 +182,34 @@ class Sizer {
   Extents extents_;
 };
 
+void constrain(const std::vector<Axis>& axes, std::int64_t budget, Extents& extents) {
+  for (const Axis& axis : axes) {
+    if (axis.is_constrained()) {
+      // Clamping would turn every small extent into the least.
+      const std::int64_t choices = (axis.most - axis.least) / axis.step + 1;
+      std::int64_t& extent = extents[axis.name];
+      extent = axis.least + std::max<std::int64_t>(extent - 1, 0) % choices * axis.step;
+    } else if (const auto drawn = extents.find(axis.name); drawn != extents.end()) {
+      drawn->second = std::clamp(drawn->second, axis.least, axis.most);
+    }
+  }
+  // That may have made the case far larger, so the axis with the most choices below it is halved.
+  while (std::ranges::any_of(axes, &Axis::is_constrained)) {
+    double product = 1;
+    std::int64_t most_steps = 2;
+    const Axis* longest = nullptr;
+    for (const Axis& axis : axes) {
+      const std::int64_t extent = extents.try_emplace(axis.name, 1).first->second;
+      product *= static_cast<double>(extent);
+      if ((extent - axis.least) / axis.step <= most_steps) continue;
+      most_steps = (extent - axis.least) / axis.step;
+      longest = &axis;
+    }
+    if (product <= static_cast<double>(budget) || longest == nullptr) return;
+    extents[longest->name] = longest->least + (most_steps + 1) / 2 * longest->step;
+  }
+}
+
 void add_layout_feature(Draw& draw, LayoutPlan& layout) {
   const std::int64_t choice = draw.between(0, 99);
   if (choice < 25) {
@@ -321,11 +349,7 @@ struct Generator::State {
     // Beside a pinned extent, which may be large, the free ones stay small.
     plan.extents = Sizer(draw, op, axes, facts(level).elements)
                        .draw(has_pinned_extents() ? Sizing::small : sizing);
-    for (const Axis& axis : axes) {
-      const auto drawn = plan.extents.find(axis.name);
-      if (drawn != plan.extents.end())
-        drawn->second = std::clamp(drawn->second, axis.least, axis.most);
-    }
+    constrain(axes, facts(level).elements, plan.extents);
     for (const auto& [name, extent] : pins.extents) plan.extents[name] = extent;
     for (std::size_t axis = 0; pins.shape && axis < pins.shape->size(); ++axis) {
       plan.extents[axes.at(axis).name] = (*pins.shape)[axis];

@@ -56,6 +56,10 @@ class Candidates {
       const std::int64_t extent = plan_.extent(axis.name);
       if (extent <= 2) continue;
       const auto set = [&](std::int64_t smaller) {
+        if (axis.is_constrained()) {
+          smaller =
+              axis.least + std::max<std::int64_t>(smaller - axis.least, 0) / axis.step * axis.step;
+        }
         if (smaller < extent) add([&](Plan& plan) { plan.extents[axis.name] = smaller; });
       };
       // Bisection alone would miss a fault in the tail, which comes and goes with the remainder.
