@@ -20,6 +20,7 @@ add_library(gradgate_conformance STATIC
             checks/checker.cpp checks/comparison.cpp checks/exact.cpp checks/execution.cpp
             checks/gradient.cpp checks/judge.cpp
             search/extent_conditions.cpp search/generator.cpp search/investigation.cpp
+            search/heat_map.cpp machine.cpp
             search/pattern.cpp search/plan.cpp search/prober.cpp search/shrink.cpp
             search/trigger.cpp
             files.cpp json_file.cpp own_files.cpp report.cpp run.cpp selection.cpp selftest.cpp
@@ -36,7 +37,7 @@ add_subdirectory(zoo)
 
 gradgate_add_test(conformance
                   SOURCES tests/cases_test.cpp tests/files_test.cpp tests/judge_test.cpp
-                          tests/search_test.cpp
+                          tests/figures_test.cpp tests/search_test.cpp
                   LIBRARIES gradgate_conformance DEPENDS gradgate_plugin_cpu gradgate_plugin_zoo)
 gradgate_add_test(exact_ops
                   SOURCES tests/coco_test.cpp tests/movement_test.cpp tests/ofrecord_test.cpp

@@ -53,7 +53,8 @@ std::string Invocation::replay(const std::string& target, const std::string& bac
 Report::Report(std::string command, const Gate& gate)
     : results{.command = std::move(command),
               .version = GRADGATE_VERSION,
-              .arithmetic = name_of(gate.arithmetic)} {}
+              .arithmetic = name_of(gate.arithmetic),
+              .machines = {this_machine()}} {}
 
 void Report::add(FoundCase found) {
   if (found.contents.producer.empty()) found.contents.producer = found.finding.backend;
@@ -81,6 +82,7 @@ void Tally::add(std::int64_t index, const Outcome& outcome) {
   group_.conclusive += outcome.is_conclusive ? 1 : 0;
   group_.gradients_resolved += outcome.gradient_resolved ? 1 : 0;
   group_.unbounded_elements += outcome.unbounded_elements;
+  group_.accuracy.add_case(outcome.worst_error, outcome.ulps, outcome.longest_sum);
   if (outcome.verdict == Verdict::pass) {
     group_.worst_error = std::max(group_.worst_error, outcome.worst_error);
   }

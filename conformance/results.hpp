@@ -9,6 +9,10 @@
 #include <string_view>
 #include <vector>
 
+#include "conformance/accuracy.hpp"
+#include "conformance/error_map.hpp"
+#include "conformance/machine.hpp"
+
 namespace gradgate {
 
 enum class Verdict : std::uint8_t { pass, imprecise, fail, inconclusive, unsupported };
@@ -96,6 +100,7 @@ struct Finding {
   std::int64_t cases = 1;     // How many of the run's cases this finding stands for.
   // Of those, how many have its symptom but not its trigger, and were too many to shrink.
   std::int64_t unexplained_cases = 0;
+  std::vector<ErrorMap> maps;  // Of the case, and of the case before shrinking, where they show.
 };
 
 // The cases of one op in one type on one backend.
@@ -114,6 +119,7 @@ struct Group {
       0;                   // Not judged, since an intermediate overflows or is singular.
   double worst_error = 0;  // Over the passing cases, as a share of the expected bound.
   std::string declined;    // The backend's reason for its first `unsupported`.
+  Accuracy accuracy;
 
   // Whether the group shows anything of the backend. One that was given only empty or invalid cases
   // does, if it handled them all.
@@ -144,6 +150,7 @@ struct Results {
   std::vector<std::string> errors;     // Input that could not be read.
   std::vector<std::string> unchecked;  // What was asked for and not checked.
   std::vector<std::string> notes;      // Worth knowing; no effect on the exit status.
+  Machines machines;
 
   Counts summary() const {
     Counts sum;

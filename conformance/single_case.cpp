@@ -6,6 +6,7 @@
 
 #include "conformance/cases/case_id.hpp"
 #include "conformance/checks/checker.hpp"
+#include "conformance/search/heat_map.hpp"
 #include "conformance/search/pattern.hpp"
 #include "reference/errors.hpp"
 
@@ -32,6 +33,7 @@ std::optional<FoundCase> confirm(const CaseFolder& folder, const std::string& pa
   found.finding.case_id = folder.id.empty() ? path : folder.id;
   found.finding.path = path;
   found.finding.confirmed = arbitrated.has_value();
+  add_error_map(trial, outcome, standard, false, found.finding.maps);
   found.finding.diagnosis = error_pattern(trial, outcome, standard);
   for (std::string& phrase : looser_explanation(trial, outcome, standard)) {
     found.finding.diagnosis.push_back(std::move(phrase));

@@ -1,14 +1,23 @@
 #include "reference/sum.hpp"
 
+#include <utility>
+
+#include "reference/sum_length.hpp"
+
 namespace gradgate {
 namespace {
 
 // A random walk strays this many standard deviations from its course with probability 2 e^-32.
 constexpr double kWalkDeviations = 4;
 
+thread_local constinit std::int64_t longest_sum = 0;
+
 }  // namespace
 
+std::int64_t take_longest_sum() { return std::exchange(longest_sum, 0); }
+
 double summation_error(const TermStatistics& terms, double total_magnitude) {
+  longest_sum = std::max(longest_sum, terms.count);
   const ErrorModel& model = active_model;
   if (!(terms.magnitudes <= model.sum_largest)) return kUnbounded;
   if (terms.count < 2) return 0;

@@ -3,7 +3,8 @@
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 
-add_library(gradgate_reports STATIC html.cpp json.cpp junit.cpp terminal.cpp wording.cpp)
+add_library(gradgate_reports STATIC
+            html.cpp json.cpp json_figures.cpp junit.cpp terminal.cpp wording.cpp)
 target_link_libraries(gradgate_reports
                       PUBLIC gradgate_headers PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
 

@@ -1,6 +1,6 @@
-#include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "reports/json_figures.hpp"
 #include "reports/reports.hpp"
 
 namespace gradgate {
@@ -9,12 +9,6 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr int kFormat = 1;
-
-// JSON has no number for these.
-Json number(double value) {
-  if (std::isfinite(value)) return value;
-  return std::isnan(value) ? "nan" : value > 0 ? "inf" : "-inf";
-}
 
 void add_counts(Json& json, const Counts& counts) {
   for (const Verdict verdict : kVerdicts) json[name_of(verdict)] = counts[verdict];
@@ -26,9 +20,9 @@ void add_evidence(Json& json, const Evidence& evidence) {
   if (!evidence.log.empty()) json["log"] = evidence.log;
   if (!evidence.worst) return;
   json["index"] = evidence.worst->index;
-  json["got"] = number(evidence.worst->got);
-  json["expected"] = number(evidence.worst->expected);
-  json["bound"] = number(evidence.worst->bound);
+  json["got"] = real_to_json(evidence.worst->got);
+  json["expected"] = real_to_json(evidence.worst->expected);
+  json["bound"] = real_to_json(evidence.worst->bound);
   json["bound_kind"] = evidence.worst->bound_kind;
 }
 
@@ -40,8 +34,9 @@ Json group_json(const Group& group) {
   json["conclusive"] = group.conclusive;
   json["gradients_resolved"] = group.gradients_resolved;
   json["unbounded_elements"] = group.unbounded_elements;
-  json["worst_error"] = number(group.worst_error);
+  json["worst_error"] = real_to_json(group.worst_error);
   if (!group.declined.empty()) json["declined"] = group.declined;
+  if (group.accuracy != Accuracy()) json["accuracy"] = group.accuracy;
   return json;
 }
 
@@ -64,6 +59,7 @@ Json finding_json(const Finding& finding) {
   json["cases"] = finding.cases;
   json["unexplained_cases"] = finding.unexplained_cases;
   if (!finding.first_case_id.empty()) json["first_case"] = finding.first_case_id;
+  if (!finding.maps.empty()) json["maps"] = finding.maps;
   return json;
 }
 
@@ -82,6 +78,7 @@ std::string json_report(const Results& results) {
     json["level"] = results.level;
   }
   add_counts(json["summary"], results.summary());
+  if (!results.machines.empty()) json["machines"] = results.machines;
   json["backends"] = Json::array();
   for (const BackendSummary& backend : results.backends) {
     json["backends"].push_back({{"name", backend.name},

@@ -1,9 +1,41 @@
 #include "conformance/checks/comparison.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <numeric>
 
 namespace gradgate {
+namespace {
+
+// A spacing is a power of two, so the bin of error / spacing comes from exponents, with no
+// division.
+class UlpScale {
+ public:
+  explicit UlpScale(const DTypeFacts& type)
+      : least_exponent_(exponent(type.smallest_normal)), digits_(type.digits) {}
+
+  // For an error above 0.
+  int bin(double error, double magnitude) const {
+    if (!is_bounded(error)) return UlpCounts::kLast;
+    const int ceiling =
+        static_cast<int>((std::bit_cast<std::uint64_t>(error) - 1) >> kFraction) + 1;
+    const int spacing = std::max(exponent(magnitude), least_exponent_) + 1 - digits_;
+    return std::clamp(ceiling - spacing - UlpCounts::kLowest, 0, UlpCounts::kLast);
+  }
+
+ private:
+  static constexpr int kFraction = std::numeric_limits<double>::digits - 1;
+
+  static int exponent(double magnitude) {
+    return static_cast<int>(std::bit_cast<std::uint64_t>(magnitude) >> kFraction);
+  }
+
+  int least_exponent_;
+  int digits_;
+};
+
+}  // namespace
 
 Deviation deviation_of(double got, const Estimate& estimate, DType dtype, double stored_spacings) {
   if (!is_bounded(estimate.error)) return {0, kUnbounded};
@@ -27,6 +59,8 @@ Deviation deviation_of(double got, const Estimate& estimate, DType dtype, double
 
 void Comparison::accept(std::span<const Estimate> estimates) {
   const DType dtype = got_ == nullptr ? DType::f64 : got_->dtype();
+  const UlpScale scale(facts(dtype));
+  seen_ += std::ssize(estimates);
   for (const Estimate& estimate : estimates) {
     // A residual that is not finite says nothing that the value check has not.
     if (got_ == nullptr && !std::isfinite(estimate.value)) continue;
@@ -45,6 +79,7 @@ void Comparison::accept(std::span<const Estimate> estimates) {
     }
     if (deviation.error == 0) continue;
 
+    ++erring_.bins[scale.bin(deviation.error, magnitude)];
     largest_error = std::max(largest_error, deviation.error);
     if (deviation.error > worst_share * deviation.bound) {
       worst_share = deviation.error / deviation.bound;
@@ -63,6 +98,13 @@ void Comparison::note_past_bound(const Element& element, double share) {
   if (past_bound++ > 0 && share <= worst_past_share_) return;
   worst_past_share_ = share;
   worst = element;
+}
+
+UlpCounts Comparison::ulps() const {
+  if (got_ == nullptr || !is_real(got_->dtype())) return {};
+  UlpCounts all = erring_;
+  all.bins[0] = seen_ - unbounded - std::reduce(all.bins.begin() + 1, all.bins.end());
+  return all;
 }
 
 double Comparison::size() const {

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "conformance/accuracy.hpp"
 #include "reference/call.hpp"
 
 namespace gradgate {
@@ -44,7 +45,8 @@ class Comparison : public EstimateSink {
   // An output that is zero by construction needs none.
   bool has_power() const { return rejects_scaling_ || (!has_non_zero_ && unbounded == 0); }
   bool rejects_scaling() const { return rejects_scaling_; }
-  double size() const;  // The root mean square of the right values.
+  double size() const;     // The root mean square of the right values.
+  UlpCounts ulps() const;  // Empty unless the output is floating-point.
 
   std::int64_t past_bound = 0;
   std::int64_t inexact = 0;
@@ -64,6 +66,8 @@ class Comparison : public EstimateSink {
   double worst_past_share_ = 0;
   double squares_ = 0;
   std::int64_t finite_count_ = 0;
+  std::int64_t seen_ = 0;
+  UlpCounts erring_;  // Only the elements with any error, so that exact ones cost nothing.
 };
 
 }  // namespace gradgate

@@ -5,6 +5,7 @@
 
 #include "conformance/checks/comparison.hpp"
 #include "conformance/checks/exact.hpp"
+#include "reference/sum_length.hpp"
 
 namespace gradgate {
 namespace {
@@ -20,6 +21,7 @@ class Judge {
       : standard_(standard), trial_(trial), op_(*trial.description.op), outputs_(outputs) {}
 
   Outcome verdict() const {
+    take_longest_sum();  // Forgets those of earlier cases.
     const Comparisons expected =
         compare(Bound::expected, [&](std::size_t output, Comparison::Settings& settings) {
           settings.must_be_exact = must_be_exact(output);
@@ -78,7 +80,7 @@ class Judge {
   }
 
   Outcome summarize(const Comparisons& comparisons) const {
-    Outcome outcome{.was_judged = true};
+    Outcome outcome{.was_judged = true, .longest_sum = take_longest_sum()};
     bool has_power = true;
     for (const std::optional<Comparison>& comparison : comparisons) {
       if (!comparison) continue;
@@ -86,6 +88,7 @@ class Judge {
       outcome.is_conclusive = outcome.is_conclusive || comparison->size() > 0;
       outcome.unbounded_elements += comparison->unbounded;
       outcome.worst_error = std::max(outcome.worst_error, comparison->worst_share);
+      outcome.ulps += comparison->ulps();
     }
     outcome.is_conclusive = outcome.is_conclusive && has_power;
     outcome.verdict = has_power ? Verdict::pass : Verdict::inconclusive;

@@ -33,6 +33,8 @@ struct Outcome {
   bool ran_away = false;  // The call had to be stopped, which makes repeating it slow.
   std::int64_t unbounded_elements = 0;
   double worst_error = 0;  // As a share of the expected bound.
+  UlpCounts ulps;
+  std::int64_t longest_sum = 0;  // In terms.
   RecordedOutputs outputs;
 
   bool is_finding() const { return verdict == Verdict::fail || verdict == Verdict::imprecise; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "conformance/cases/case_id.hpp"
+#include "conformance/search/heat_map.hpp"
 #include "conformance/search/pattern.hpp"
 #include "conformance/search/shrink.hpp"
 #include "conformance/search/trigger.hpp"
@@ -139,7 +140,14 @@ class Investigator {
                                     [&](auto& one) { return one.output == symptom.output; });
     }
     std::vector<std::string> diagnosis = diagnose(original, small);
+    std::vector<ErrorMap> maps;
+    const Standard standard = standard_of(small);
+    add_error_map(small.trial, small.outcome, standard, false, maps);
+    if (original.plan != small.plan) {
+      add_error_map(original.trial, original.outcome, standard, true, maps);
+    }
     FoundCase found = FoundCase::of(std::move(small.trial), std::move(small.outcome));
+    found.finding.maps = std::move(maps);
     found.finding.first_case_id = case_id(original.trial.description);
     found.finding.trigger = trigger.phrases();
     found.finding.diagnosis = std::move(diagnosis);
@@ -150,10 +158,15 @@ class Investigator {
     return leads_.back().finding;
   }
 
+  Standard standard_of(const Sample& sample) {
+    const Case& description = sample.trial.description;
+    return {Precision::of(description.dtype, checker_.gate().arithmetic),
+            checker_.liberties(*description.op, description.dtype)};
+  }
+
   std::vector<std::string> diagnose(const Sample& original, const Sample& small) {
     const Case& description = small.trial.description;
-    const Standard standard{Precision::of(description.dtype, checker_.gate().arithmetic),
-                            checker_.liberties(*description.op, description.dtype)};
+    const Standard standard = standard_of(small);
     std::vector<std::string> phrases = error_pattern(small.trial, small.outcome, standard);
     // A shrunk case is often too small to show a pattern.
     if (phrases.empty() && original.plan != small.plan) {

@@ -6,7 +6,6 @@
 #include <cmath>
 #include <set>
 
-#include "conformance/checks/comparison.hpp"
 #include "conformance/checks/exact.hpp"
 
 namespace gradgate {
@@ -15,34 +14,26 @@ namespace {
 // Fewer elements than this agree with a pattern by chance too often.
 constexpr std::size_t kLeastWitnesses = 3;
 
-struct Wrong {
-  std::int64_t index;
-  double got;
-  double expected;
-  double bound;
-};
-
-using Wrongs = std::vector<Wrong>;
-
-std::optional<std::string> describe_values(const Wrongs& wrongs, DType dtype) {
+std::optional<std::string> describe_values(const WrongElements& wrongs, DType dtype) {
   const auto all = [&](auto test) { return std::ranges::all_of(wrongs, test); };
-  if (all([](const Wrong& one) { return one.got == 0; })) return "the wrong elements are zero";
-  if (all([](const Wrong& one) { return std::isnan(one.got); }))
+  if (all([](const WrongElement& one) { return one.got == 0; }))
+    return "the wrong elements are zero";
+  if (all([](const WrongElement& one) { return std::isnan(one.got); }))
     return "the wrong elements are NaN";
-  if (all([](const Wrong& one) { return std::isinf(one.got); }))
+  if (all([](const WrongElement& one) { return std::isinf(one.got); }))
     return "the wrong elements are infinite";
-  if (all([](const Wrong& one) {
+  if (all([](const WrongElement& one) {
         return !std::isfinite(one.expected) && std::isfinite(one.got);
       })) {
     return "a NaN or an infinity was lost";
   }
   if (wrongs.size() < kLeastWitnesses || !is_real(dtype)) return std::nullopt;
 
-  const Wrong& sharpest = *std::ranges::max_element(
-      wrongs, {}, [](const Wrong& one) { return std::fabs(one.expected) / one.bound; });
+  const WrongElement& sharpest = *std::ranges::max_element(
+      wrongs, {}, [](const WrongElement& one) { return std::fabs(one.expected) / one.bound; });
   const double factor = sharpest.got / sharpest.expected;
   // Both this element and the one that the factor came from may be off by their bounds.
-  const auto is_scaled = [&](const Wrong& one) {
+  const auto is_scaled = [&](const WrongElement& one) {
     const double slack = 2 * one.bound * std::max(1.0, std::fabs(factor));
     return std::fabs(one.got - factor * one.expected) <= slack &&
            std::fabs(one.got - one.expected) > 2 * slack;
@@ -51,7 +42,7 @@ std::optional<std::string> describe_values(const Wrongs& wrongs, DType dtype) {
     return fmt::format("the wrong elements are {:.6g} times the right ones", factor);
 
   for (const DType narrower : {DType::bf16, DType::f16, DType::f32}) {
-    if (facts(narrower).size < facts(dtype).size && all([&](const Wrong& one) {
+    if (facts(narrower).size < facts(dtype).size && all([&](const WrongElement& one) {
           return round_to(narrower, one.got) == one.got &&
                  round_to(narrower, one.expected) != one.expected;
         })) {
@@ -61,11 +52,11 @@ std::optional<std::string> describe_values(const Wrongs& wrongs, DType dtype) {
   return std::nullopt;
 }
 
-std::optional<std::string> describe_axis(const Wrongs& wrongs, const Shape& shape,
+std::optional<std::string> describe_axis(const WrongElements& wrongs, const Shape& shape,
                                          std::size_t axis) {
   const std::int64_t stride = dense_strides(shape)[axis];
   std::set<std::int64_t> positions;
-  for (const Wrong& wrong : wrongs) positions.insert(wrong.index / stride % shape[axis]);
+  for (const WrongElement& wrong : wrongs) positions.insert(wrong.index / stride % shape[axis]);
   const auto count = std::ssize(positions);
   const std::int64_t first = *positions.begin();
   const std::string where = fmt::format("along axis {}, of extent {}, only ", axis, shape[axis]);
@@ -83,14 +74,14 @@ std::optional<std::string> describe_axis(const Wrongs& wrongs, const Shape& shap
   return std::nullopt;
 }
 
-Wrongs past_bound(const Trial& trial, const Outcome& outcome, const Standard& standard,
-                  std::size_t output) {
+WrongElements past_bound(const Trial& trial, const Outcome& outcome, const Standard& standard,
+                         std::size_t output) {
   const Case& description = trial.description;
   const Tensor& got = *outcome.outputs[output];
   const auto estimates =
       evaluate_whole(description.op->mathematics, standard.evaluation(trial, Bound::expected),
                      description.output_sizes());
-  Wrongs wrongs;
+  WrongElements wrongs;
   for (const Estimate& estimate : estimates[output]) {
     const double value = got.get(estimate.index);
     const Deviation deviation =
@@ -102,10 +93,10 @@ Wrongs past_bound(const Trial& trial, const Outcome& outcome, const Standard& st
   return wrongs;
 }
 
-Wrongs with_other_bits(const Trial& trial, const Outcome& outcome, std::size_t output) {
+WrongElements with_other_bits(const Trial& trial, const Outcome& outcome, std::size_t output) {
   const Tensor& got = *outcome.outputs[output];
   const Tensor expected = expectation_of(trial, outcome.outputs).outputs.at(output);
-  Wrongs wrongs;
+  WrongElements wrongs;
   for (std::int64_t index = 0; got.type() == expected.type() && index < got.size(); ++index) {
     if (!is_same_element(got, expected, index))
       wrongs.push_back({index, got.get(index), expected.get(index), 0});
@@ -115,16 +106,22 @@ Wrongs with_other_bits(const Trial& trial, const Outcome& outcome, std::size_t o
 
 }  // namespace
 
+WrongElements wrong_elements(const Trial& trial, const Outcome& outcome, const Standard& standard,
+                             std::size_t output) {
+  if (trial.description.largest_operand() > kLargestStudiedCase) return {};
+  return trial.description.op->exact ? with_other_bits(trial, outcome, output)
+                                     : past_bound(trial, outcome, standard, output);
+}
+
 std::vector<std::string> error_pattern(const Trial& trial, const Outcome& outcome,
                                        const Standard& standard) {
   const Case& description = trial.description;
   const bool is_numeric = outcome.check == Check::value || outcome.check == Check::exact;
-  if (!is_numeric || description.largest_operand() > kLargestStudiedCase) return {};
+  if (!is_numeric) return {};
   const std::size_t output = description.op->output_index(outcome.evidence.front().output);
   const Tensor& got = *outcome.outputs[output];
 
-  const Wrongs wrongs = description.op->exact ? with_other_bits(trial, outcome, output)
-                                              : past_bound(trial, outcome, standard, output);
+  const WrongElements wrongs = wrong_elements(trial, outcome, standard, output);
   if (wrongs.empty()) return {};
 
   std::vector<std::string> phrases;

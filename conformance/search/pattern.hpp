@@ -4,9 +4,18 @@
 #include <string>
 #include <vector>
 
+#include "conformance/checks/comparison.hpp"
 #include "conformance/checks/judge.hpp"
 
 namespace gradgate {
+
+using WrongElement = Comparison::Element;
+using WrongElements = std::vector<WrongElement>;
+
+// Those past the expected bound, or with any error where the check was for exactness. Empty past
+// kLargestStudiedCase.
+WrongElements wrong_elements(const Trial& trial, const Outcome& outcome, const Standard& standard,
+                             std::size_t output);
 
 // Where the wrong elements of the outcome's first output lie, and how they are wrong.
 std::vector<std::string> error_pattern(const Trial& trial, const Outcome& outcome,

@@ -1,0 +1,122 @@
+#include "conformance/search/heat_map.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+#include "reference/errors.hpp"
+#include "reference/list.hpp"
+
+namespace gradgate {
+namespace {
+
+std::int64_t divided_up(std::int64_t count, std::int64_t by) { return (count + by - 1) / by; }
+
+// One side of the map, which may stand for no axis and is then a single cell.
+struct Axis {
+  std::int64_t number = -1;
+  std::int64_t extent = 1;
+  std::int64_t stride = 1;
+  double share_hit = 1;  // Of its positions.
+  std::int64_t step = 1;
+
+  std::int64_t position(const WrongElement& wrong) const { return wrong.index / stride % extent; }
+  std::int64_t cells() const { return divided_up(extent, step); }
+  std::int64_t width(std::int64_t cell) const { return std::min(step, extent - cell * step); }
+};
+
+std::pair<Axis, Axis> rows_and_columns(const Shape& shape, const WrongElements& wrongs) {
+  const Shape strides = dense_strides(shape);
+  std::vector<Axis> axes;
+  for (std::int64_t number = std::ssize(shape); number-- > 0;) {
+    if (shape[number] == 1) continue;
+    Axis& axis = axes.emplace_back(Axis{number, shape[number], strides[number]});
+    std::vector<bool> is_hit(axis.extent);
+    for (const WrongElement& wrong : wrongs) is_hit[axis.position(wrong)] = true;
+    axis.share_hit = static_cast<double>(std::count(is_hit.begin(), is_hit.end(), true)) /
+                     static_cast<double>(axis.extent);
+  }
+  std::ranges::stable_sort(
+      axes, {}, [](const Axis& axis) { return std::pair(axis.share_hit, -axis.extent); });
+  axes.resize(2);
+  auto [rows, columns] = std::pair(axes[0], axes[1]);
+  if (std::tie(rows.extent, rows.number) > std::tie(columns.extent, columns.number)) {
+    std::swap(rows, columns);
+  }
+  rows.step = divided_up(rows.extent, ErrorMap::kMostRows);
+  columns.step = divided_up(columns.extent, ErrorMap::kMostColumns);
+  return {rows, columns};
+}
+
+char shade(std::int64_t wrong, std::int64_t all) {
+  return static_cast<char>('0' + (wrong == all ? 9 : divided_up(8 * wrong, all)));
+}
+
+// The worst sorts first: by share of the bound, then by error, then by position.
+auto severity(const WrongElement& wrong) {
+  const double difference = std::fabs(wrong.got - wrong.expected);
+  const double error = std::isnan(difference) ? HUGE_VAL : difference;
+  return std::tuple(wrong.bound == 0 ? -HUGE_VAL : -error / wrong.bound, -error, wrong.index);
+}
+
+}  // namespace
+
+ErrorMap map_of(const TensorType& type, WrongElements wrongs) {
+  const auto [rows, columns] = rows_and_columns(type.shape, wrongs);
+  ErrorMap map{.shape = type.shape,
+               .wrong = std::ssize(wrongs),
+               .rows = {rows.number, rows.step},
+               .columns = {columns.number, columns.step}};
+
+  std::vector<std::int64_t> counts(rows.cells() * columns.cells());
+  for (const WrongElement& wrong : wrongs) {
+    ++counts[rows.position(wrong) / rows.step * columns.cells() +
+             columns.position(wrong) / columns.step];
+  }
+  const std::int64_t folded = element_count(type.shape) / rows.extent / columns.extent;
+  for (std::int64_t row = 0; row < rows.cells(); ++row) {
+    std::string& line = map.cells.emplace_back();
+    for (std::int64_t column = 0; column < columns.cells(); ++column) {
+      line += shade(counts[row * columns.cells() + column],
+                    folded * rows.width(row) * columns.width(column));
+    }
+  }
+
+  const std::int64_t kept = std::min(map.wrong, ErrorMap::kMostWorst);
+  std::ranges::partial_sort(wrongs, wrongs.begin() + kept, {}, severity);
+  wrongs.resize(kept);
+  for (const WrongElement& wrong : wrongs) {
+    map.worst.push_back({position_of(wrong.index, type), wrong.got, wrong.expected, wrong.bound});
+  }
+  return map;
+}
+
+void add_error_map(const Trial& trial, const Outcome& outcome, const Standard& standard,
+                   bool before_shrinking, std::vector<ErrorMap>& maps) {
+  const auto& outputs = trial.description.op->outputs;
+  const std::string& name = outcome.evidence.front().output;
+  const auto output =
+      std::ranges::find_if(outputs, [&](auto& one) { return one.name == name; }) - outputs.begin();
+  if (output == std::ssize(outputs) || output >= std::ssize(outcome.outputs) ||
+      !outcome.outputs[output] || !trial.description.outputs[output].type.is_defined ||
+      outcome.check == Check::gradient) {
+    return;
+  }
+  WrongElements wrongs;
+  try {
+    wrongs = wrong_elements(trial, outcome, standard, output);
+  } catch (const InputError&) {
+    return;  // The memory check comes first, even for inputs that the reference refuses.
+  }
+  if (wrongs.empty()) return;
+  const bool must_be_exact = outcome.check == Check::exact;
+  for (WrongElement& wrong : wrongs) wrong.bound = must_be_exact ? 0 : wrong.bound;
+
+  ErrorMap& map = maps.emplace_back(map_of(outcome.outputs[output]->type(), std::move(wrongs)));
+  map.before_shrinking = before_shrinking;
+  map.output = name;
+  // What stands in an unwritten element is gradgate's own poison.
+  if (outcome.check == Check::memory) map.worst.clear();
+}
+
+}  // namespace gradgate

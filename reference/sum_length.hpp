@@ -1,0 +1,11 @@
+// How long an op's reductions are, learnt from its mathematics so that no op has to say.
+#pragma once
+
+#include <cstdint>
+
+namespace gradgate {
+
+// The terms in the longest sum that this thread has bounded since it last asked.
+std::int64_t take_longest_sum();
+
+}  // namespace gradgate

@@ -1,0 +1,158 @@
+#include "reports/json_figures.hpp"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+#include <stdexcept>
+
+namespace gradgate {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// Leaves room to add up the counts of a thousand files.
+constexpr std::int64_t kLargestCount = std::int64_t{1} << 53;
+
+void require(bool holds, const std::string& complaint) {
+  if (!holds) throw std::invalid_argument(complaint);
+}
+
+std::int64_t integer_from(const Json& json, std::int64_t least, const char* what) {
+  require(json.is_number_integer() && json >= least && json <= kLargestCount,
+          fmt::format("{} must be a whole number from {} to 2^53", what, least));
+  return json.get<std::int64_t>();
+}
+
+std::vector<std::int64_t> positions_from(const Json& json) {
+  std::vector<std::int64_t> positions;
+  for (const Json& one : json.get_ref<const Json::array_t&>()) {
+    positions.push_back(integer_from(one, 0, "an extent or index"));
+  }
+  return positions;
+}
+
+Json bin_json(std::int64_t count) { return count; }
+Json bin_json(const WorstError& bin) {
+  return {{"cases", bin.cases}, {"worst", real_to_json(bin.worst)}};
+}
+
+void read_bin(const Json& json, std::int64_t& count) { count = integer_from(json, 0, "a count"); }
+void read_bin(const Json& json, WorstError& bin) {
+  read_bin(json.at("cases"), bin.cases);
+  bin.worst = real_from_json(json.at("worst"));
+  require(bin.worst >= 0, "an error cannot be negative or NaN");
+}
+
+template <class Bins>
+std::string key_of(const Bins& /*all*/, int bin) {
+  return fmt::format("{:.17g}", Bins::upper_edge(bin));
+}
+
+// Each bin that is not empty, under its upper edge.
+template <class Bins>
+Json bins_json(const Bins& all) {
+  Json json = Json::object();
+  for (int bin = 0; bin <= Bins::kLast; ++bin) {
+    if (all.bins[bin] != Bins().bins[0]) json[key_of(all, bin)] = bin_json(all.bins[bin]);
+  }
+  return json;
+}
+
+template <class Bins>
+void read_bins(const Json& json, Bins& all) {
+  all = {};
+  for (const auto& [key, value] : json.get_ref<const Json::object_t&>()) {
+    int bin = 0;
+    while (bin <= Bins::kLast && key != key_of(all, bin)) ++bin;
+    require(bin <= Bins::kLast, "\"accuracy\" has a key that is not the edge of a bin");
+    read_bin(value, all.bins[bin]);
+  }
+}
+
+Json side_json(const ErrorMap::Side& side) { return {{"axis", side.axis}, {"step", side.step}}; }
+
+ErrorMap::Side side_from(const Json& json, const ErrorMap& map) {
+  const ErrorMap::Side side{integer_from(json.at("axis"), -1, "a map's axis"),
+                            integer_from(json.at("step"), 1, "a map's step")};
+  require(side.axis < std::ssize(map.shape), "a map names an axis that its shape lacks");
+  return side;
+}
+
+}  // namespace
+
+Json real_to_json(double value) {
+  if (std::isfinite(value)) return value;
+  return std::isnan(value) ? "nan" : value > 0 ? "inf" : "-inf";
+}
+
+double real_from_json(const Json& json) {
+  if (json == "nan") return std::nan("");
+  if (json == "inf") return HUGE_VAL;
+  return json == "-inf" ? -HUGE_VAL : json.get<double>();
+}
+
+void to_json(Json& json, const Accuracy& accuracy) {
+  json = {{"error_to_bound", bins_json(accuracy.error_to_bound)},
+          {"ulps", bins_json(accuracy.ulps)},
+          {"by_sum_length", bins_json(accuracy.by_sum_length)}};
+}
+
+void from_json(const Json& json, Accuracy& accuracy) {
+  read_bins(json.at("error_to_bound"), accuracy.error_to_bound);
+  read_bins(json.at("ulps"), accuracy.ulps);
+  read_bins(json.at("by_sum_length"), accuracy.by_sum_length);
+}
+
+void to_json(Json& json, const ErrorMap& map) {
+  json = {{"before_shrinking", map.before_shrinking},
+          {"output", map.output},
+          {"shape", map.shape},
+          {"wrong", map.wrong},
+          {"rows", side_json(map.rows)},
+          {"columns", side_json(map.columns)},
+          {"cells", map.cells},
+          {"worst", Json::array()}};
+  for (const ErrorMap::Element& element : map.worst) {
+    json["worst"].push_back({{"index", element.index},
+                             {"got", real_to_json(element.got)},
+                             {"expected", real_to_json(element.expected)},
+                             {"bound", real_to_json(element.bound)}});
+  }
+}
+
+void from_json(const Json& json, ErrorMap& map) {
+  map = {.before_shrinking = json.at("before_shrinking").get<bool>(),
+         .output = json.at("output").get<std::string>(),
+         .shape = positions_from(json.at("shape")),
+         .wrong = integer_from(json.at("wrong"), 0, "a count")};
+  map.rows = side_from(json.at("rows"), map);
+  map.columns = side_from(json.at("columns"), map);
+  json.at("cells").get_to(map.cells);
+  const auto is_row = [&](const std::string& row) {
+    return row.size() == map.cells[0].size() && std::ssize(row) <= ErrorMap::kMostColumns &&
+           row.find_first_not_of("0123456789") == std::string::npos;
+  };
+  require(std::ssize(map.cells) <= ErrorMap::kMostRows && std::ranges::all_of(map.cells, is_row),
+          fmt::format("a map's cells must be up to {} equal rows of up to {} digits",
+                      ErrorMap::kMostRows, ErrorMap::kMostColumns));
+  for (const Json& element : json.at("worst").get_ref<const Json::array_t&>()) {
+    map.worst.push_back({positions_from(element.at("index")), real_from_json(element.at("got")),
+                         real_from_json(element.at("expected")),
+                         real_from_json(element.at("bound"))});
+  }
+}
+
+void to_json(Json& json, const Machine& machine) {
+  json = {{"processor", machine.processor},
+          {"threads", machine.threads},
+          {"system", machine.system},
+          {"compiler", machine.compiler}};
+}
+
+void from_json(const Json& json, Machine& machine) {
+  machine = {json.at("processor").get<std::string>(),
+             integer_from(json.at("threads"), 0, "threads"), json.at("system").get<std::string>(),
+             json.at("compiler").get<std::string>()};
+}
+
+}  // namespace gradgate
