@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <numeric>
 #include <optional>
 #include <string>
@@ -37,10 +38,27 @@ enum class Check : std::uint8_t {
   timeout
 };
 
+inline constexpr std::array kChecks = {Check::value,     Check::exact,  Check::gradient,
+                                       Check::identity,  Check::memory, Check::determinism,
+                                       Check::rejection, Check::crash,  Check::timeout};
+
 inline std::string name_of(Check check) {
   constexpr std::array kNames = {"value",       "exact",     "gradient", "identity", "memory",
                                  "determinism", "rejection", "crash",    "timeout"};
   return kNames[static_cast<std::size_t>(check)];
+}
+
+// The verdict or the check of this name.
+template <class Value, std::size_t Size>
+std::optional<Value> named(const std::array<Value, Size>& values, std::string_view name) {
+  for (const Value value : values) {
+    if (name_of(value) == name) return value;
+  }
+  return std::nullopt;
+}
+
+inline bool fails_the_gate(Verdict verdict, bool is_strict) {
+  return verdict == Verdict::fail || (is_strict && verdict == Verdict::imprecise);
 }
 
 class Counts {
@@ -101,6 +119,10 @@ struct Finding {
   // Of those, how many have its symptom but not its trigger, and were too many to shrink.
   std::int64_t unexplained_cases = 0;
   std::vector<ErrorMap> maps;  // Of the case, and of the case before shrinking, where they show.
+
+  std::string known;  // The baseline's reason, if it covers every case of the finding.
+  // Its cases as a baseline looks at them. Results keep them only until a baseline is applied.
+  std::vector<std::string> sightings;
 };
 
 // The cases of one op in one type on one backend.
@@ -121,6 +143,17 @@ struct Group {
   std::string declined;    // The backend's reason for its first `unsupported`.
   Accuracy accuracy;
 
+  std::string allowed;              // A looser class that the baseline grants it, if any.
+  std::int64_t replayed = 0;        // Of its cases, those from a corpus or the baseline.
+  std::int64_t skipped = 0;         // Not run and not counted, as the baseline asks.
+  std::vector<std::string> mended;  // The baseline's own cases that no longer fail.
+  bool ended_early = false;         // Since too many calls had to be stopped.
+
+  std::string title() const { return op + " in " + dtype + " on " + backend; }
+  bool has(const Finding& finding) const {
+    return finding.op == op && finding.dtype == dtype && finding.backend == backend;
+  }
+
   // Whether the group shows anything of the backend. One that was given only empty or invalid cases
   // does, if it handled them all.
   bool is_checked() const {
@@ -133,6 +166,14 @@ struct BackendSummary {
   std::string name;
   std::string description;  // Its version and device, or why it is unavailable.
   bool available = true;
+};
+
+// Which part of a run some results are.
+struct Shard {
+  std::int64_t index = 1;
+  std::int64_t count = 1;
+  // The values of each option that decides what the run finds, which all its shards must share.
+  std::map<std::string, std::vector<std::string>> options;
 };
 
 struct Results {
@@ -151,10 +192,21 @@ struct Results {
   std::vector<std::string> unchecked;  // What was asked for and not checked.
   std::vector<std::string> notes;      // Worth knowing; no effect on the exit status.
   Machines machines;
+  std::string baseline;  // Its path, if one was given.
+  std::optional<Shard> shard;
 
   Counts summary() const {
     Counts sum;
     for (const Group& group : groups) sum += group.counts;
+    return sum;
+  }
+
+  // Of the summary's cases, those that the baseline covers.
+  Counts known() const {
+    Counts sum;
+    for (const Finding& finding : findings) {
+      if (!finding.known.empty()) sum[finding.verdict] += finding.cases;
+    }
     return sum;
   }
 };
@@ -169,10 +221,15 @@ enum ExitStatus : std::uint8_t {
 inline ExitStatus exit_status(const Results& results) {
   const Counts summary = results.summary();
   if (!results.errors.empty()) return kBadInput;
-  if (summary[Verdict::fail] > 0 || (results.strict && summary[Verdict::imprecise] > 0)) {
-    return kDoesNotConform;
+  const Counts known = results.known();
+  for (const Verdict verdict : kVerdicts) {
+    if (fails_the_gate(verdict, results.strict) && summary[verdict] > known[verdict]) {
+      return kDoesNotConform;
+    }
   }
-  const bool judged_any = summary[Verdict::pass] + summary[Verdict::imprecise] > 0;
+  // A shard may have been dealt nothing, and leaves that question to the merge.
+  const bool judged_any =
+      summary[Verdict::pass] + summary[Verdict::imprecise] + known.total() > 0 || results.shard;
   return results.complete && results.unchecked.empty() && judged_any ? kConforms : kNotChecked;
 }
 

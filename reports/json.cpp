@@ -37,6 +37,11 @@ Json group_json(const Group& group) {
   json["worst_error"] = real_to_json(group.worst_error);
   if (!group.declined.empty()) json["declined"] = group.declined;
   if (group.accuracy != Accuracy()) json["accuracy"] = group.accuracy;
+  if (!group.allowed.empty()) json["allowed"] = group.allowed;
+  if (group.replayed > 0) json["replayed"] = group.replayed;
+  if (group.skipped > 0) json["skipped"] = group.skipped;
+  if (!group.mended.empty()) json["mended"] = group.mended;
+  if (group.ended_early) json["ended_early"] = true;
   return json;
 }
 
@@ -47,6 +52,7 @@ Json finding_json(const Finding& finding) {
                {"replay", finding.replay}};
   if (!finding.path.empty()) json["path"] = finding.path;
   if (!finding.folder.empty()) json["folder"] = finding.folder;
+  if (!finding.known.empty()) json["known"] = finding.known;
   add_evidence(json, finding.evidence.front());
   json["also"] = Json::array();
   for (std::size_t index = 1; index < finding.evidence.size(); ++index) {
@@ -60,6 +66,7 @@ Json finding_json(const Finding& finding) {
   json["unexplained_cases"] = finding.unexplained_cases;
   if (!finding.first_case_id.empty()) json["first_case"] = finding.first_case_id;
   if (!finding.maps.empty()) json["maps"] = finding.maps;
+  if (!finding.sightings.empty()) json["sightings"] = finding.sightings;
   return json;
 }
 
@@ -76,6 +83,10 @@ std::string json_report(const Results& results) {
   if (results.seed) {
     json["seed"] = *results.seed;
     json["level"] = results.level;
+  }
+  if (!results.baseline.empty()) json["baseline"] = results.baseline;
+  if (const std::optional<Shard>& shard = results.shard) {
+    json["shard"] = {{"index", shard->index}, {"count", shard->count}, {"options", shard->options}};
   }
   add_counts(json["summary"], results.summary());
   if (!results.machines.empty()) json["machines"] = results.machines;

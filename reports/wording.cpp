@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
 namespace gradgate {
@@ -76,8 +77,15 @@ std::string counted(std::int64_t count, std::string_view noun) {
 
 std::string headline(const Results& results) {
   switch (exit_status(results)) {
-    case kConforms:
-      return "conforms";
+    case kConforms: {
+      const auto known = std::ranges::count_if(
+          results.findings, [](const Finding& finding) { return !finding.known.empty(); });
+      const std::string verdict =
+          known == 0 ? "conforms" : "no new failure, and " + counted(known, "known one");
+      if (!results.shard) return verdict;
+      return fmt::format("shard {} of {}: {}", results.shard->index, results.shard->count,
+                         known == 0 ? "no failure" : verdict);
+    }
     case kDoesNotConform:
       return results.complete ? "does not conform" : "does not conform (interrupted)";
     case kBadInput:
@@ -126,6 +134,7 @@ std::vector<Detail> finding_details(const Finding& finding) {
             " with the same symptom but another trigger)";
   }
   details.push_back({"case", seen});
+  if (!finding.known.empty()) details.push_back({"known", finding.known});
   if (!finding.path.empty()) details.push_back({"from", finding.path});
   if (!finding.folder.empty()) details.push_back({"saved in", finding.folder});
   return details;
