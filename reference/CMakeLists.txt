@@ -15,9 +15,11 @@ add_library(gradgate_reference STATIC
             ops/coco_read.cpp ops/coco/annotations.cpp ops/coco/data_sets.cpp ops/coco/schedule.cpp
             ops/constant_pad.cpp ops/fused_batch_norm.cpp ops/image_flip.cpp
             ops/ofrecord_raw_decode.cpp ops/ofrecord/parts.cpp ops/rules.cpp
-            ops/family/indexing.cpp ops/family/pair.cpp ops/family/pointwise.cpp
-            ops/activations.cpp ops/attention.cpp ops/elementwise.cpp ops/linear.cpp ops/movement.cpp
-            ops/normalisation.cpp ops/pooling.cpp ops/reductions.cpp ops/softmax.cpp)
+            ops/family/copying.cpp ops/family/indexing.cpp ops/family/pair.cpp
+            ops/family/pointwise.cpp
+            ops/activations.cpp ops/attention.cpp ops/elementwise.cpp ops/indexed.cpp ops/linear.cpp
+            ops/normalisation.cpp ops/pooling.cpp ops/rearrangement.cpp ops/reductions.cpp
+            ops/softmax.cpp)
 target_link_libraries(gradgate_reference PUBLIC gradgate_headers
                       PRIVATE Boost::headers gradgate_ofrecord_schema nlohmann_json::nlohmann_json)
 

@@ -9,10 +9,11 @@ namespace gradgate {
 void add_activations(Catalogue& catalogue);
 void add_attention_ops(Catalogue& catalogue);
 void add_elementwise(Catalogue& catalogue);
+void add_indexed_ops(Catalogue& catalogue);
 void add_linear_ops(Catalogue& catalogue);
-void add_movements(Catalogue& catalogue);
 void add_normalisations(Catalogue& catalogue);
 void add_pooling(Catalogue& catalogue);
+void add_rearrangements(Catalogue& catalogue);
 void add_reductions(Catalogue& catalogue);
 void add_softmaxes(Catalogue& catalogue);
 void add_coco_read(Catalogue& catalogue);
@@ -33,7 +34,8 @@ const Catalogue& built_in_catalogue() {
     add_activations(ops);
     add_elementwise(ops);
     add_reductions(ops);
-    add_movements(ops);
+    add_rearrangements(ops);
+    add_indexed_ops(ops);
     add_constant_pad(ops);
     add_image_flip(ops);
     add_ofrecord_raw_decode(ops);

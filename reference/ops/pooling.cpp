@@ -296,7 +296,7 @@ The gradient is not judged under a window with a NaN or only -inf.)";
   op.attributes.push_back(
       integers_rule("dilation", "between taps", {{1, 1}, {1, 1}, {2, 2}, {1, 2}}));
   op.mathematics = Mathematics::from([](auto& call) { maximum_forward(call); });
-  op.whole_number_reach = [](auto&, auto&, std::size_t) { return std::optional(0.0); };
+  op.whole_number_reach = copy_reach;
   add_pair(catalogue, std::move(op),
            {"Each window's dy goes to its largest pixel", {"x"}, Mathematics::from([](auto& call) {
               maximum_backward(call);

@@ -169,8 +169,6 @@ std::optional<double> sum_reach(const Attributes& attributes, const Tensors& inp
   return reach_of_products({inputs[0]}, static_cast<double>(terms));
 }
 
-std::optional<double> copy_reach(const Attributes&, const Tensors&, std::size_t) { return 0; }
-
 Op row_op(const char* name, const char* summary, const char* formulas) {
   Op op = real_op(name, summary);
   op.formulas = formulas;
@@ -284,15 +282,9 @@ Where no factor is 0, the gradient may be y, as it was stored, over x.)";
 
 void add_running_sum(Catalogue& catalogue) {
   Op op = row_op("cumsum", "Running sums along an axis", "y[i] = x[0] + ... + x[i]");
-  op.attributes = {integer_rule("axis", "the rows' axis", {-1, -1, 0, 1, -2})};
-  op.outputs = {{"y", "shaped as x", "x"}};
-  op.infer = [](const Attributes& attributes, const TensorTypes& inputs) {
-    chosen_axes(attributes, inputs[0].shape.size());
-    return std::vector<OutputType>{{inputs[0]}};
-  };
+  make_row_wise(op, {-1, -1, 0, 1, -2});
   op.mathematics = Mathematics::from([](auto& call) { running_sums(call, false); });
   op.whole_number_reach = sum_reach;
-  op.cases.violations = {{"the axis is out of range", {}, {{"axis", std::int64_t{7}}}}};
   add_pair(catalogue, std::move(op),
            {"dx[i] = dy[i] + ... + dy[n - 1]; only x's shape is read",
             {"x"},

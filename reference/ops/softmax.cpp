@@ -107,14 +107,8 @@ void add_softmax(Catalogue& catalogue, bool is_log) {
   op.formulas = is_log ? "y = x - m - log(sum(exp(x - m))), where m = max(x)"
                        : "y = exp(x - m) / sum(exp(x - m)), where m = max(x)";
   op.conventions = "-inf masks a logit. A row with NaN, with +inf or with only -inf gives NaN.";
-  op.attributes = {integer_rule("axis", "the rows' axis", {-1, -1, -1, 0, 1, -2})};
-  op.outputs = {{"y", "shaped as x", "x"}};
-  op.infer = [](const Attributes& attributes, const TensorTypes& inputs) {
-    chosen_axes(attributes, inputs[0].shape.size());
-    return std::vector<OutputType>{{inputs[0]}};
-  };
+  make_row_wise(op, {-1, -1, -1, 0, 1, -2});
   op.mathematics = Mathematics::from([=](auto& call) { softmax(call, is_log); });
-  op.cases.violations = {{"the axis is out of range", {}, {{"axis", std::int64_t{7}}}}};
   if (!is_log) {
     op.identities = {{"a row's weights sum to 1", "y",
                       Mathematics::from([](auto& call) { weights_less_one(call); })}};

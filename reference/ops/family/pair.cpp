@@ -237,6 +237,16 @@ void make_reduction(Op& op) {
                          {"an axis is named twice", {}, {{"axes", Integers{0, 0}}}}};
 }
 
+void make_row_wise(Op& op, const Integers& axes) {
+  op.attributes = {integer_rule("axis", "the rows' axis", axes)};
+  op.outputs = {{"y", "shaped as x", "x"}};
+  op.infer = [](const Attributes& attributes, const TensorTypes& inputs) {
+    chosen_axes(attributes, inputs[0].shape.size());
+    return std::vector<OutputType>{{inputs[0]}};
+  };
+  op.cases.violations = {{"the axis is out of range", {}, {{"axis", std::int64_t{7}}}}};
+}
+
 std::vector<Scenario> usual_scenarios(DType dtype, const std::string& input) {
   return {{12, {}},
           {2, {{input, {sparse}}}},
@@ -298,6 +308,8 @@ std::int64_t checked_index(double value, std::int64_t extent, const char* name) 
   throw InputError(std::string(name) + " holds " + attribute_text(value) +
                    ", which is not in [0, " + std::to_string(extent) + ")");
 }
+
+std::optional<double> copy_reach(const Attributes&, const Tensors&, std::size_t) { return 0; }
 
 std::optional<double> reach_of_products(const Tensors& inputs, double terms) {
   for (const Tensor& input : inputs) {

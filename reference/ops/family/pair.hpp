@@ -54,6 +54,9 @@ Shape drawn_shape(const Attributes& attributes, const Extents& extents);
 // Gives an op of one input the attributes axes and keep_axes, its output and its shape rule.
 void make_reduction(Op& op);
 
+// Likewise for one that keeps x's shape, with the attribute axis drawn from these.
+void make_row_wise(Op& op, const Integers& axes);
+
 // Ordinary data, and this input zero here and there, of one sign, whole, large and tiny.
 std::vector<Scenario> usual_scenarios(DType dtype, const std::string& input);
 void add_offset_scenarios(std::vector<Scenario>& scenarios, DType dtype, const std::string& input);
@@ -75,6 +78,9 @@ inline const Recipe kAnyIndices{Distribution::uniform, 1 << 24};
 
 // Throws an InputError unless the value is in [0, extent).
 std::int64_t checked_index(double value, std::int64_t extent, const char* name);
+
+// For an op whose outputs are copies of its inputs' elements.
+std::optional<double> copy_reach(const Attributes&, const Tensors&, std::size_t);
 
 // For an op whose outputs are sums of at most this many products of one element of each input.
 std::optional<double> reach_of_products(const Tensors& inputs, double terms);
