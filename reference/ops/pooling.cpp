@@ -152,10 +152,25 @@ Scalar weighted(const Scalar& value, const Scalar& weight) {
   return is_in_doubt ? unjudged(value) : value * weight;
 }
 
+// A kernel copies one of these pixels. Shares of each would also let it take none, or all.
+template <class Scalar>
+Scalar any_one_of(const Taps<Scalar>& window, const Input<Scalar>& x) {
+  Scalar least = HUGE_VAL, largest = -HUGE_VAL;
+  for (const auto& tap : window.taps) {
+    if (!is_finite(x[tap.position])) return unjudged(x[tap.position]);
+    least = minimum(least, x[tap.position]);
+    largest = maximum(largest, x[tap.position]);
+  }
+  return least + (largest - least) * share<Scalar>(true, true);
+}
+
 template <class Scalar>
 void average_forward(Method method, Call<Scalar>& call) {
   const auto& x = call.inputs[0];
   for_each_window<Scalar>(method, call.attributes, x.shape(), [&](auto output, const auto& window) {
+    if (kCarriesBound<Scalar> && method == Method::nearest && window.taps.size() > 1) {
+      return call.outputs[0].set(output, any_one_of(window, x));
+    }
     Sum<Scalar> sum;
     for (const auto& tap : window.taps) sum.add(weighted(x[tap.position], tap.weight));
     call.outputs[0].set(output, sum.total() / window.divisor);
