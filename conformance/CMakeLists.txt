@@ -42,3 +42,6 @@ gradgate_add_test(conformance
 gradgate_add_test(exact_ops
                   SOURCES tests/coco_test.cpp tests/movement_test.cpp tests/ofrecord_test.cpp
                   LIBRARIES gradgate_conformance DEPENDS gradgate_plugin_cpu gradgate_plugin_zoo)
+if(GRADGATE_TESTS)
+  add_subdirectory(tests/onnx)
+endif()
