@@ -14,7 +14,7 @@ install(RUNTIME_DEPENDENCY_SET gradgate_dependencies
         PRE_EXCLUDE_REGEXES "^ld-" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+|[a-z]+san)\\.so")
 
 # One archive holds all that is linked statically, so that a user needs none of our dependencies.
-set(archives gradgate_own_op gradgate_gradcheck gradgate_program gradgate_reports
+set(archives gradgate_own_op gradgate_adapter gradgate_gradcheck gradgate_program gradgate_reports
              gradgate_conformance gradgate_hosting gradgate_reference gradgate_ofrecord_schema)
 list(TRANSFORM archives REPLACE ".+" "$<TARGET_FILE:\\0>")
 find_package(fmt REQUIRED)

@@ -16,13 +16,14 @@ set_target_properties(gradgate-worker PROPERTIES
 add_library(gradgate_conformance STATIC
             backends/locate.cpp backends/worker_backend.cpp backends/worker_process.cpp
             cases/case.cpp cases/case_folder.cpp cases/case_id.cpp cases/folder_entry.cpp
-            cases/npy.cpp
+            cases/manifest.cpp cases/npy.cpp cases/spelling.cpp
             checks/checker.cpp checks/comparison.cpp checks/exact.cpp checks/execution.cpp
             checks/gradient.cpp checks/judge.cpp
             search/extent_conditions.cpp search/generator.cpp search/investigation.cpp
             search/heat_map.cpp machine.cpp
             search/pattern.cpp search/plan.cpp search/prober.cpp search/shrink.cpp
             search/trigger.cpp
+            export.cpp export_audit.cpp new_folder.cpp
             files.cpp json_file.cpp own_files.cpp report.cpp run.cpp selection.cpp selftest.cpp
             single_case.cpp)
 target_link_libraries(gradgate_conformance

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <tuple>
 
 #include "conformance/files.hpp"
 #include "reference/text.hpp"
@@ -25,7 +26,11 @@ Json parse_json(const std::string& text) {
     }
     if (event == Json::parse_event_t::object_start) keys.emplace_back();
     if (event == Json::parse_event_t::object_end) keys.pop_back();
-    if (event != Json::parse_event_t::key) return true;
+    // After each object, the parser searches all that it has kept of the list around it.
+    if (event != Json::parse_event_t::key) {
+      return event == Json::parse_event_t::object_start ||
+             event == Json::parse_event_t::array_start;
+    }
     if (!keys.back().insert(lower_case(parsed.get<std::string>())).second) {
       throw InputError("has the key " + quote(parsed.get<std::string>()) + " twice");
     }
@@ -35,7 +40,8 @@ Json parse_json(const std::string& text) {
     return true;
   };
   try {
-    return Json::parse(text, watch, true, true);
+    std::ignore = Json::parse(text, watch, true, true);  // Keeps nothing.
+    return Json::parse(text, nullptr, true, true);
   } catch (const Json::exception& error) {
     constexpr std::size_t kLongestCause = 300;
     const std::string_view what = error.what();  // "[json.exception.parse_error.101] parse..."

@@ -5,10 +5,14 @@
 #include <set>
 
 #include "conformance/cases/case_id.hpp"
+#include "conformance/cases/spelling.hpp"
 #include "conformance/checks/checker.hpp"
+#include "conformance/export_audit.hpp"
+#include "conformance/files.hpp"
 #include "conformance/search/heat_map.hpp"
 #include "conformance/search/pattern.hpp"
 #include "reference/errors.hpp"
+#include "reference/text.hpp"
 
 namespace gradgate {
 namespace {
@@ -46,6 +50,19 @@ std::string as_argument(const fs::path& path) {
   return path.string().starts_with('-') ? "./" + path.string() : path.string();
 }
 
+bool is_named(const fs::path& path, std::string_view name) {
+  return same_ignoring_case(path.filename().string(), name);
+}
+
+// The reason of a runner that declined the case.
+std::optional<std::string> read_declined(const fs::path& folder) {
+  constexpr std::uint64_t kLongestReason = 1 << 16;
+  if (!is_present(folder, kDeclinedFileName)) return std::nullopt;
+  std::string text = read_file(find_as_spelled(folder, kDeclinedFileName), kLongestReason);
+  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
+  return text.substr(0, text.find_first_of("\r\n"));
+}
+
 class Verifier {
  public:
   Verifier(const Catalogue& catalogue, const Gate& gate, const Invocation& invocation,
@@ -54,11 +71,13 @@ class Verifier {
         gate_(gate),
         invocation_(invocation),
         stop_(stop),
-        report_("verify", gate) {}
+        report_("verify", gate),
+        audit_(catalogue, gate.memory_limit, report_.results) {}
 
   void add_root(const fs::path& root) {
     std::error_code error;
-    if (root.filename() == kCaseFileName && fs::is_regular_file(root, error)) {
+    if ((is_named(root, kCaseFileName) || is_named(root, kManifestFileName)) &&
+        fs::is_regular_file(root, error)) {
       return add_root(root.has_parent_path() ? root.parent_path() : ".");
     }
     if (!fs::is_directory(root, error)) {
@@ -71,6 +90,7 @@ class Verifier {
   }
 
   Report finish() {
+    audit_.finish();
     for (const auto& [key, tally] : tallies_) report_.results.groups.push_back(tally.group());
     note_powerless_groups(report_.results);
     return std::move(report_);
@@ -90,13 +110,16 @@ class Verifier {
       const auto [visit, is_new] = visited_.emplace(fs::canonical(folder), false);
       if (!is_new) return visit->second;
       std::set<fs::path> children;
+      bool is_export = false;
       for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
         std::error_code ignored;
         if (entry.is_directory(ignored)) children.insert(entry.path());
-        if (entry.path().filename() == kCaseFileName) visit->second = true;
+        if (is_named(entry.path(), kCaseFileName)) visit->second = true;
+        if (is_named(entry.path(), kManifestFileName)) is_export = true;
       }
-      if (visit->second) judge_folder(folder);
-      bool found = visit->second;
+      if (is_export) audit_.expect_whole(folder);
+      if (visit->second) judge_folder(folder, depth == 0);
+      bool found = visit->second || is_export;
       for (const fs::path& child : children) found = walk(child, depth + 1) || found;
       return visit->second = found;
     } catch (const fs::filesystem_error& error) {
@@ -107,9 +130,18 @@ class Verifier {
     return true;
   }
 
-  void judge_folder(const fs::path& path) {
+  void judge_folder(const fs::path& path, bool was_named) {
     try {
-      judge_contents(path, read_case_folder(catalogue_, path, gate_.memory_limit));
+      const std::optional<std::string> id = audit_.meet(path);
+      CaseFolder folder = read_case_folder(catalogue_, path, gate_.memory_limit);
+      if (id && !audit_.is_intact(path, folder, *id)) return;
+      // With the manifest lost, nothing would show that other cases are lost too.
+      if (folder.is_exported && !id && !was_named) {
+        audit_.note_gap(path,
+                        "is an exported case that no " + std::string(kManifestFileName) + " lists");
+      }
+      folder.is_exported = folder.is_exported || id;
+      judge_contents(path, std::move(folder));
     } catch (const InputError& error) {
       report_.results.errors.emplace_back(error.what());
     }
@@ -124,11 +156,16 @@ class Verifier {
       has_any = has_any || folder.outputs[output];
       if (!folder.outputs[output]) missing.push_back(description.op->outputs[output].name);
     }
-    if (!has_any || description.is_invalid) {
-      report_.results.unchecked.push_back(path.string() + " has no outputs to judge");
-      return;
+    const std::string producer = folder.producer.empty() ? "recorded" : folder.producer;
+    if (const auto reason = has_any ? std::nullopt : read_declined(path)) {
+      audit_.note_answer(description, reason);
+      return tally_of(producer, description).add(0, {Verdict::unsupported, {}, {{"", *reason}}});
     }
-    if (!missing.empty()) {
+    if (!has_any || description.is_invalid) return audit_.note_gap(path, "has no outputs to judge");
+    audit_.note_answer(description, std::nullopt);
+    if (!missing.empty() && folder.is_exported) {
+      audit_.note_gap(path, "lacks some of its outputs", join(missing, ", "));
+    } else if (!missing.empty()) {
       report_.results.notes.push_back(path.string() + " does not record " + join(missing, ", "));
     }
 
@@ -136,7 +173,6 @@ class Verifier {
     Outcome outcome = with_context(
         path.string(), [&] { return judge(folder.trial, folder.outputs, gate_.arithmetic, {}); });
     outcome.outputs = std::move(folder.outputs);
-    const std::string producer = folder.producer.empty() ? "recorded" : folder.producer;
     if (std::optional<FoundCase> found = confirm(folder, path, outcome, gate_, {})) {
       found->finding.backend = producer;
       found->finding.replay = invocation_.command({"verify", as_argument(path)}, gate_);
@@ -166,6 +202,7 @@ class Verifier {
   const Invocation& invocation_;
   const std::atomic<bool>* stop_;
   Report report_;
+  ExportAudit audit_;
   std::map<fs::path, bool> visited_;
   std::map<std::tuple<std::string, const Op*, DType>, Tally> tallies_;
 };
@@ -178,7 +215,7 @@ CaseFolder load_target(const Catalogue& catalogue, const std::string& target, co
       throw InputError(quote(target) +
                        " is neither a case folder nor a case id, which begins with v1:");
     }
-    return read_case_folder(catalogue, path.filename() == kCaseFileName ? path.parent_path() : path,
+    return read_case_folder(catalogue, is_named(path, kCaseFileName) ? path.parent_path() : path,
                             gate.memory_limit);
   }
   Case description = parse_case_id(catalogue, target);

@@ -5,18 +5,21 @@ find_package(fmt REQUIRED)
 
 # Also used by programs that run the suite on ops of their own.
 add_library(gradgate_program STATIC
-            cli/commands.cpp cli/describe.cpp cli/output.cpp cli/program.cpp)
+            cli/commands.cpp cli/describe.cpp cli/export.cpp cli/new_backend.cpp cli/output.cpp cli/program.cpp)
 target_link_libraries(gradgate_program
                       PUBLIC gradgate_conformance gradgate_reports PRIVATE CLI11::CLI11 fmt::fmt)
 # Parsing arguments takes no time, and optimizing CLI11 takes a lot.
 set_source_files_properties(cli/program.cpp PROPERTIES COMPILE_OPTIONS -O0
                             COMPILE_DEFINITIONS GRADGATE_VERSION="${PROJECT_VERSION}")
 
+include(cli/new_backend/templates.cmake)
+
 add_executable(gradgate cli/main.cpp)
 target_link_libraries(gradgate PRIVATE gradgate_program)
 set_target_properties(gradgate PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${GRADGATE_PROGRAM_DIRECTORY})
 add_dependencies(gradgate gradgate_plugin_cpu gradgate_plugin_zoo)
 
+add_subdirectory(adapter)
 add_subdirectory(benchmarks)
 add_subdirectory(fuzz)
 add_subdirectory(practices)

@@ -4,6 +4,7 @@
 #include <array>
 #include <system_error>
 
+#include "gradgate/prefix.hpp"
 #include "reference/errors.hpp"
 #include "reference/text.hpp"
 
@@ -13,6 +14,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kWorkerName = "gradgate-worker";
+
+const char* installed_prefix = nullptr;
 
 struct OwnBackend {
   std::string_view name;
@@ -77,12 +80,19 @@ BackendSource make_source(const std::string& text, Open open) {
 
 }  // namespace
 
+bool detail::use_prefix(const char* prefix) noexcept {
+  installed_prefix = prefix;
+  return true;
+}
+
 fs::path library_directory() {
   std::error_code ignored;
   const fs::path program = fs::read_symlink("/proc/self/exe", ignored);
-  const fs::path beside = program.parent_path().parent_path() / "lib" / "gradgate";
+  fs::path beside = program.parent_path().parent_path() / "lib" / "gradgate";
+  if (is_file(beside / kWorkerName)) return beside;
   // A program that only links the library may lie anywhere.
-  return is_file(beside / kWorkerName) ? beside : fs::path(GRADGATE_LIBRARY_DIRECTORY);
+  if (installed_prefix != nullptr) return fs::path(installed_prefix) / "lib" / "gradgate";
+  return GRADGATE_LIBRARY_DIRECTORY;
 }
 
 fs::path worker_program() { return library_directory() / kWorkerName; }

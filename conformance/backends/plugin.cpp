@@ -227,7 +227,11 @@ const gradgate_backend& load_plugin(const std::string& path) {
   if (library == nullptr) throw BackendUnavailable(std::string("did not load: ") + dlerror());
   void* symbol = dlsym(library, "gradgate_get_backend");
   if (symbol == nullptr) {
-    throw BackendUnavailable(path + " does not export the symbol gradgate_get_backend");
+    const bool is_mangled = dlsym(library, "_Z20gradgate_get_backendv") != nullptr;
+    throw BackendUnavailable(
+        path + " does not export the symbol gradgate_get_backend" +
+        (is_mangled ? ", only a C++ function of that name; include gradgate/backend.h before it"
+                    : "; define it after gradgate/backend.h, and let any version script keep it"));
   }
   const gradgate_backend* table = reinterpret_cast<decltype(&gradgate_get_backend)>(symbol)();
   if (table == nullptr) throw BackendUnavailable(path + ": gradgate_get_backend returned null");
@@ -238,6 +242,9 @@ Plugin::Plugin(const gradgate_backend& table, const std::string& options) {
   std::memcpy(&table_, &table, std::min(table.struct_size, sizeof table_));
   if (table.struct_size < offsetof(gradgate_backend, time)) {
     throw BackendUnavailable("its table's struct_size must be sizeof(gradgate_backend)");
+  }
+  if (table_.interface_version == 0) {
+    throw BackendUnavailable("its table's interface_version must be GRADGATE_INTERFACE_VERSION");
   }
   if (table_.interface_version != GRADGATE_INTERFACE_VERSION) {
     throw BackendUnavailable(

@@ -5,6 +5,7 @@
 
 #include "conformance/cases/case_id.hpp"
 #include "conformance/cases/folder_entry.hpp"
+#include "conformance/cases/spelling.hpp"
 #include "conformance/files.hpp"
 #include "conformance/json_file.hpp"
 #include "reference/errors.hpp"
@@ -58,14 +59,14 @@ Attributes parse_attributes(const Op& op, const Json* json) {
 }
 
 // case.json, before any tensor is read.
-struct Manifest {
+struct CaseFile {
   CaseFolder contents;
   std::optional<DType> dtype;
   std::vector<std::optional<Entry>> inputs;
   std::vector<std::optional<Entry>> outputs;
 };
 
-Manifest parse_manifest(const Catalogue& catalogue, const Json& json) {
+CaseFile parse_case_file(const Catalogue& catalogue, const Json& json) {
   const JsonObject fields(json);
   if (const auto format = fields.get("format", json_integer); format && *format != kFormat) {
     throw InputError("this release reads format 1, not " + std::to_string(*format));
@@ -76,33 +77,34 @@ Manifest parse_manifest(const Catalogue& catalogue, const Json& json) {
   const Op& op = *named.op;
   const Alias alias = named.alias == nullptr ? Alias() : *named.alias;
 
-  Manifest manifest;
-  Case& description = manifest.contents.trial.description;
+  CaseFile case_file;
+  Case& description = case_file.contents.trial.description;
   description.op = &op;
   description.attributes = parse_attributes(op, fields.find("attributes"));
   description.threads = static_cast<int>(
       std::clamp<std::int64_t>(fields.get("threads", json_integer).value_or(1), 0, 1 << 30));
   description.is_invalid = fields.get("invalid", json_boolean).value_or(false);
-  manifest.contents.id = fields.get("id", json_text).value_or("");
-  manifest.contents.producer = fields.get("producer", json_text).value_or("");
+  case_file.contents.is_exported = fields.get("exported", json_boolean).value_or(false);
+  case_file.contents.id = fields.get("id", json_text).value_or("");
+  case_file.contents.producer = fields.get("producer", json_text).value_or("");
   if (const auto arithmetic = fields.get("arithmetic", json_text)) {
-    manifest.contents.arithmetic = parse_arithmetic(*arithmetic);
+    case_file.contents.arithmetic = parse_arithmetic(*arithmetic);
   }
-  if (const auto dtype = fields.get("dtype", json_text)) manifest.dtype = parse_dtype(*dtype);
-  manifest.inputs = with_context("inputs", [&] {
+  if (const auto dtype = fields.get("dtype", json_text)) case_file.dtype = parse_dtype(*dtype);
+  case_file.inputs = with_context("inputs", [&] {
     return parse_entries(fields.find("inputs"), op.inputs.size(), alias.ignored_inputs,
                          [&](const std::string& name) { return op.input_index(name); });
   });
-  manifest.outputs = with_context("outputs", [&] {
+  case_file.outputs = with_context("outputs", [&] {
     return parse_entries(fields.find("outputs"), op.outputs.size(), alias.ignored_outputs,
                          [&](const std::string& name) { return op.output_index(name); });
   });
   for (std::size_t index = 0; index < op.inputs.size(); ++index) {
-    if (!manifest.inputs[index] || !manifest.inputs[index]->has_data()) {
+    if (!case_file.inputs[index] || !case_file.inputs[index]->has_data()) {
       throw InputError("has no file for the input " + op.inputs[index].name);
     }
   }
-  return manifest;
+  return case_file;
 }
 
 // A stride of 0 keeps one value for a whole axis, so the file must agree along it.
@@ -118,8 +120,8 @@ void require_broadcast_values(const Tensor& tensor, const Layout& layout) {
 }
 
 // The outputs' types. An invalid case has no shape rule, so its entries give them.
-std::vector<OutputType> output_types(const Manifest& manifest) {
-  const Case& description = manifest.contents.trial.description;
+std::vector<OutputType> output_types(const CaseFile& case_file) {
+  const Case& description = case_file.contents.trial.description;
   const Op& op = *description.op;
   if (!description.is_invalid) {
     try {
@@ -129,14 +131,14 @@ std::vector<OutputType> output_types(const Manifest& manifest) {
       std::string message = error.what();
       for (std::size_t index = 0; index < op.inputs.size(); ++index) {
         if (message.starts_with(op.inputs[index].name + " ")) {
-          message += " (in " + manifest.inputs[index]->label() + ")";
+          message += " (in " + case_file.inputs[index]->label() + ")";
         }
       }
       throw InputError(message);
     }
   }
   std::vector<OutputType> types;
-  for (const std::optional<Entry>& entry : manifest.outputs) {
+  for (const std::optional<Entry>& entry : case_file.outputs) {
     if (op.outputs[types.size()].is_made) {
       types.push_back(kMadeOutput);
       continue;
@@ -148,24 +150,24 @@ std::vector<OutputType> output_types(const Manifest& manifest) {
   return types;
 }
 
-void describe_operands(Manifest& manifest, std::uint64_t memory_limit) {
-  Trial& trial = manifest.contents.trial;
+void describe_operands(CaseFile& case_file, std::uint64_t memory_limit) {
+  Trial& trial = case_file.contents.trial;
   Case& description = trial.description;
   const Op& op = *description.op;
   for (std::size_t index = 0; index < trial.inputs.size(); ++index) {
     const TensorType& type = trial.inputs[index].type();
-    description.inputs.push_back({type, manifest.inputs[index]->layout(type.shape)});
+    description.inputs.push_back({type, case_file.inputs[index]->layout(type.shape)});
   }
-  if (op.cases.compose && !manifest.dtype) {
+  if (op.cases.compose && !case_file.dtype) {
     if (op.dtypes.size() > 1) throw InputError("needs a \"dtype\", since its inputs are files");
-    manifest.dtype = op.dtypes[0];
+    case_file.dtype = op.dtypes[0];
   }
-  description.dtype = manifest.dtype.value_or(trial.inputs.at(0).dtype());
-  with_context(manifest.inputs[0]->label(), [&] { op.require_dtype(description.dtype); });
+  description.dtype = case_file.dtype.value_or(trial.inputs.at(0).dtype());
+  with_context(case_file.inputs[0]->label(), [&] { op.require_dtype(description.dtype); });
 
-  const std::vector<OutputType> types = output_types(manifest);
+  const std::vector<OutputType> types = output_types(case_file);
   for (std::size_t index = 0; index < types.size(); ++index) {
-    const Entry entry = manifest.outputs[index].value_or(Entry());
+    const Entry entry = case_file.outputs[index].value_or(Entry());
     const bool has_layout = types[index].is_defined || !entry.has_data();
     const Shape& shape = types[index].shape;
     description.outputs.push_back(
@@ -174,7 +176,7 @@ void describe_operands(Manifest& manifest, std::uint64_t memory_limit) {
   validate(description);
   require_memory(description, memory_limit);
   for (std::size_t index = 0; index < trial.inputs.size(); ++index) {
-    with_context(manifest.inputs[index]->label(), [&] {
+    with_context(case_file.inputs[index]->label(), [&] {
       require_broadcast_values(trial.inputs[index], description.inputs[index].layout);
     });
   }
@@ -214,20 +216,22 @@ Json attribute_json(const AttributeValue& value) {
 
 CaseFolder read_case_folder(const Catalogue& catalogue, const fs::path& folder,
                             std::uint64_t memory_limit) {
-  const fs::path path = folder / kCaseFileName;
+  const fs::path path = find_as_spelled(folder, kCaseFileName);
   const Json json = read_json_file(path, kLongestCaseFile);
-  Manifest manifest = with_context(path.string(), [&] { return parse_manifest(catalogue, json); });
-  CaseFolder& contents = manifest.contents;
-  for (const std::optional<Entry>& entry : manifest.inputs) {
+  CaseFile case_file =
+      with_context(path.string(), [&] { return parse_case_file(catalogue, json); });
+  CaseFolder& contents = case_file.contents;
+  for (const std::optional<Entry>& entry : case_file.inputs) {
     contents.trial.inputs.push_back(entry->read(folder, memory_limit));
   }
-  with_context(path.string(), [&] { describe_operands(manifest, memory_limit); });
+  with_context(path.string(), [&] { describe_operands(case_file, memory_limit); });
 
   const Case& description = contents.trial.description;
-  contents.outputs.resize(manifest.outputs.size());
-  for (std::size_t index = 0; index < manifest.outputs.size(); ++index) {
-    const std::optional<Entry>& entry = manifest.outputs[index];
+  contents.outputs.resize(case_file.outputs.size());
+  for (std::size_t index = 0; index < case_file.outputs.size(); ++index) {
+    const std::optional<Entry>& entry = case_file.outputs[index];
     if (!entry || !entry->has_data()) continue;
+    if (contents.is_exported && !entry->is_written(folder)) continue;
     Tensor output = entry->read(folder, memory_limit);
     const OutputType& wanted = description.outputs[index].type;
     if (!wanted.is_defined) continue;
@@ -255,6 +259,7 @@ void write_case_folder(const fs::path& folder, const CaseFolder& contents) {
   if (contents.arithmetic) json["arithmetic"] = name_of(*contents.arithmetic);
   if (description.threads != 1) json["threads"] = description.threads;
   if (description.is_invalid) json["invalid"] = true;
+  if (contents.is_exported) json["exported"] = true;
   json["attributes"] = Json::object();
   for (const auto& [name, value] : description.attributes) {
     json["attributes"][name] = attribute_json(value);
@@ -263,19 +268,25 @@ void write_case_folder(const fs::path& folder, const CaseFolder& contents) {
   for (std::size_t index = 0; index < op.inputs.size(); ++index) {
     const std::string& name = op.inputs[index].name;
     Entry entry = Entry::write(folder, name, contents.trial.inputs[index]);
+    if (contents.is_exported) entry.state(description.inputs[index].type);
     entry.place(description.inputs[index].type, description.inputs[index].layout);
-    json["inputs"][name] = entry.json();
+    json["inputs"][name] = entry.json(!contents.is_exported);
   }
   for (std::size_t index = 0; index < op.outputs.size(); ++index) {
     const CaseOutput& output = description.outputs[index];
     const bool is_recorded = index < contents.outputs.size() && contents.outputs[index];
     const OutputRule& rule = op.outputs[index];
-    if (rule.is_made && !is_recorded) continue;
-    Entry entry = is_recorded ? Entry::write(folder, rule.name, *contents.outputs[index])
-                              : Entry::stating(output.type);
+    Entry entry;
+    if (is_recorded) {
+      entry = Entry::write(folder, rule.name, *contents.outputs[index]);
+    } else {
+      if (contents.is_exported && output.type.is_defined) entry = Entry::awaiting(rule);
+      if (!rule.is_made) entry.state(output.type);
+    }
+    if (rule.is_made && !entry.has_data()) continue;
     entry.place(output.type, output.layout);
     entry.in_place = output.in_place;
-    json["outputs"][rule.name] = entry.json();
+    json["outputs"][rule.name] = entry.json(!contents.is_exported);
   }
   write_json_file(folder / kCaseFileName, json);
 }

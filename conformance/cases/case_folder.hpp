@@ -23,6 +23,8 @@ struct CaseFolder {
   std::string id;  // Empty unless the inputs are exactly those that the id gives.
   std::string producer;
   std::optional<Arithmetic> arithmetic;  // The producer's own claim.
+  // Its entries name files that a runner is to write, so an output's file may be absent.
+  bool is_exported = false;
 };
 
 // Gives a validated case, or throws an InputError that names the file and the cause.

@@ -1,6 +1,9 @@
 #include "conformance/cases/folder_entry.hpp"
 
+#include <algorithm>
+
 #include "conformance/cases/npy.hpp"
+#include "conformance/cases/spelling.hpp"
 #include "reference/list.hpp"
 
 namespace gradgate {
@@ -14,16 +17,32 @@ auto json_list(const Json& json) {
   return values;
 }
 
+std::vector<std::string> numbered_files(const std::filesystem::path& folder,
+                                        const std::string& name) {
+  const std::filesystem::path path = find_as_spelled(folder, name);
+  std::error_code ignored;
+  if (!std::filesystem::is_directory(path, ignored)) {
+    throw InputError(path.string() + ": is not a folder");
+  }
+  std::vector<std::string> names;
+  const auto next = [&] { return name + "/" + std::to_string(names.size()) + ".npy"; };
+  while (is_present(folder, next())) names.push_back(next());
+  return names;
+}
+
 }  // namespace
 
 Entry Entry::parse(const Json& json) {
   if (json.is_string()) return {json.get<std::string>()};
   if (json.is_array()) return {"", json_list<json_text>(json)};
-  const JsonObject fields(
-      json, {"file", "files", "dtype", "shape", "shapes", "strides", "offset", "in_place"});
-  Entry entry{fields.get("file", json_text).value_or(""),
-              fields.get("files", json_list<json_text>)};
+  const JsonObject fields(json, {"file", "files", "folder", "dtype", "shape", "shapes", "strides",
+                                 "offset", "in_place"});
+  Entry entry{fields.get("file", json_text).value_or(""), fields.get("files", json_list<json_text>),
+              fields.get("folder", json_text).value_or("")};
   if (!entry.file.empty() && entry.files) throw InputError("has both file and files");
+  if (!entry.list_folder.empty() && (!entry.file.empty() || entry.files)) {
+    throw InputError("has both a folder and files");
+  }
   if (const auto name = fields.get("dtype", json_text)) entry.dtype = parse_dtype(*name);
   entry.shape = fields.get("shape", json_integers);
   entry.shapes = fields.get("shapes", json_list<json_integers>);
@@ -33,10 +52,8 @@ Entry Entry::parse(const Json& json) {
   return entry;
 }
 
-Entry Entry::stating(const TensorType& type) {
-  Entry entry{.dtype = type.dtype, .shapes = type.items};
-  if (!type.items) entry.shape = type.shape;
-  return entry;
+Entry Entry::awaiting(const OutputRule& output) {
+  return output.is_list ? Entry{.list_folder = output.name} : Entry{output.name + ".npy"};
 }
 
 Entry Entry::write(const std::filesystem::path& folder, const std::string& name,
@@ -52,36 +69,48 @@ Entry Entry::write(const std::filesystem::path& folder, const std::string& name,
   return entry;
 }
 
-Json Entry::json() const {
+Json Entry::json(bool may_be_short) const {
   Json entry = Json::object();
   if (!file.empty()) entry["file"] = file;
   if (files) entry["files"] = *files;
+  if (!list_folder.empty()) entry["folder"] = list_folder;
   if (dtype) entry["dtype"] = name_of(*dtype);
   if (shape) entry["shape"] = *shape;
   if (shapes) entry["shapes"] = *shapes;
   if (strides) entry["strides"] = *strides;
   if (offset != 0) entry["offset"] = offset;
   if (in_place) entry["in_place"] = true;
-  return entry.size() == 1 && has_data() ? entry.front() : entry;
+  return may_be_short && entry.size() == 1 && (!file.empty() || files) ? entry.front() : entry;
 }
 
 Tensor Entry::read(const std::filesystem::path& folder, std::uint64_t most_bytes) const {
-  if (!files) return read_npy(folder / file, dtype, most_bytes);
+  if (!file.empty()) return read_npy(find_as_spelled(folder, file), dtype, most_bytes);
   Tensors items;
-  for (const std::string& name : *files) {
-    items.push_back(read_npy(folder / name, dtype, most_bytes));
+  for (const std::string& name : files ? *files : numbered_files(folder, list_folder)) {
+    items.push_back(read_npy(find_as_spelled(folder, name), dtype, most_bytes));
     most_bytes -= items.back().bytes().size();  // The limit is for them all.
   }
   return with_context((folder / label()).string(), [&] {
-    if (items.empty() && !dtype) throw InputError("needs a \"dtype\"");
-    return make_list(items.empty() ? *dtype : items[0].dtype(), items);
+    if (items.empty() && !dtype && files) throw InputError("needs a \"dtype\"");
+    return make_list(items.empty() ? dtype.value_or(DType::u8) : items[0].dtype(), items);
   });
 }
 
+bool Entry::is_written(const std::filesystem::path& folder) const {
+  const auto is_there = [&](const std::string& name) { return is_present(folder, name); };
+  return files ? std::ranges::all_of(*files, is_there) : is_there(label());
+}
+
 std::string Entry::label() const {
-  if (!files) return file;
+  if (!files) return file.empty() ? list_folder : file;
   if (files->empty()) return "(an empty list)";
   return files->front() + (files->size() > 1 ? " and the rest of its list" : "");
+}
+
+void Entry::state(const TensorType& type) {
+  dtype = type.dtype;
+  shapes = type.items;
+  if (!type.items) shape = type.shape;
 }
 
 std::optional<TensorType> Entry::stated_type() const {

@@ -14,6 +14,7 @@ namespace gradgate {
 struct Entry {
   std::string file;
   std::optional<std::vector<std::string>> files;  // A list's.
+  std::string list_folder;  // Or the folder that holds them, as 0.npy, 1.npy and so on.
   std::optional<DType> dtype;
   std::optional<Shape> shape;                // For an output with no file,
   std::optional<std::vector<Shape>> shapes;  // and for a list with none.
@@ -22,15 +23,18 @@ struct Entry {
   bool in_place = false;
 
   static Entry parse(const Json& json);
-  static Entry stating(const TensorType& type);
+  static Entry awaiting(const OutputRule& output);  // Names what a runner is to write.
   static Entry write(const std::filesystem::path& folder, const std::string& name,
                      const Tensor& tensor);
 
-  Json json() const;  // In the shortest form.
+  Json json(bool may_be_short) const;  // The short form is a name or a list of them.
   Tensor read(const std::filesystem::path& folder, std::uint64_t most_bytes) const;
 
-  bool has_data() const { return !file.empty() || files; }
+  bool has_data() const { return !file.empty() || files || !list_folder.empty(); }
+  bool is_written(const std::filesystem::path& folder) const;
   std::string label() const;  // Names its files in a message.
+
+  void state(const TensorType& type);
   std::optional<TensorType> stated_type() const;
 
   Layout layout(const Shape& of) const { return {strides.value_or(dense_strides(of)), offset}; }

@@ -1,12 +1,10 @@
 // Tests your own forward and backward kernels against a formula. See docs/your-own-op.md.
 #pragma once
 
-#include <concepts>
 #include <cstdint>
 #include <functional>
 #include <limits>
 #include <map>
-#include <span>
 #include <stdexcept>
 #include <string>
 #include <type_traits>
@@ -14,33 +12,10 @@
 
 #include "gradgate/dtype.hpp"
 #include "gradgate/number.hpp"
+#include "gradgate/prefix.hpp"
+#include "gradgate/view.hpp"
 
 namespace gradgate {
-
-// A tensor in someone else's memory.
-template <class Element>
-struct View {
-  Element* data;
-  std::span<const std::int64_t> shape;
-  std::span<const std::int64_t> strides;  // In elements.
-
-  // Throws std::out_of_range unless there is one index for each axis, and within it.
-  template <std::integral... Index>
-  auto& operator()(Index... indices) const {
-    if (sizeof...(Index) != shape.size()) throw std::out_of_range("wrong number of indices");
-    std::size_t axis = 0;
-    std::int64_t offset = 0;
-    [[maybe_unused]] const auto advance = [&](std::int64_t index) {
-      if (index < 0 || index >= shape[axis]) throw std::out_of_range("index out of range");
-      offset += index * strides[axis++];
-    };
-    (advance(static_cast<std::int64_t>(indices)), ...);
-    return data[offset];
-  }
-};
-
-template <class Element>
-using Views = std::vector<View<Element>>;
 
 // A forward reads the op's inputs and writes its outputs. A backward reads the inputs and then one
 // upstream gradient for each output, and writes one gradient for each input.

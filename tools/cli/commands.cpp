@@ -111,6 +111,11 @@ void print_trial(const ZooMember& member, const SelftestTrial& trial) {
 
 }  // namespace
 
+RunOptions interruptible_options(const Arguments& arguments) {
+  stop_on_signals();
+  return run_options_of(arguments);
+}
+
 ExitStatus run_command(const Arguments& arguments) {
   RunOptions options = run_options_of(arguments);
   const std::vector<BackendSource> backends = sources_of(arguments, {"cpu"});

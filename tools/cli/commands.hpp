@@ -38,6 +38,11 @@ struct Arguments {
   bool in_process = false;
 };
 
+struct RunOptions;
+
+// The options that choose cases. From then on, a signal sets their stop flag.
+RunOptions interruptible_options(const Arguments& arguments);
+
 // Each throws an InputError for bad arguments.
 ExitStatus run_command(const Arguments& arguments);
 ExitStatus verify_command(const Arguments& arguments);

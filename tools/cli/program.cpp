@@ -8,6 +8,8 @@
 #include "reference/errors.hpp"
 #include "reference/text.hpp"
 #include "tools/cli/commands.hpp"
+#include "tools/cli/export.hpp"
+#include "tools/cli/new_backend.hpp"
 #include "tools/cli/output.hpp"
 
 namespace gradgate {
@@ -50,14 +52,18 @@ void add_backend_option(CLI::App& command, Arguments& arguments, const std::stri
            "A backend's name or a plugin's path (default: " + (own ? own->name : usual) + ")");
 }
 
+void add_memory_option(CLI::App& command, Arguments& arguments) {
+  add_number<std::int64_t>(command, "--memory-limit", arguments.memory_mebibytes, 1, 1 << 24, "MIB",
+                           "The most that one case, or one worker, may use (default: 4096)");
+}
+
 void add_gate_options(CLI::App& command, Arguments& arguments) {
   command.add_flag("--strict", arguments.strict, "Also fail on imprecise results");
   command
       .add_option("--arithmetic", arguments.arithmetic,
                   "The loosest class accepted in 16-bit types: wide (default), stepwise, narrow")
       ->type_name("CLASS");
-  add_number<std::int64_t>(command, "--memory-limit", arguments.memory_mebibytes, 1, 1 << 24, "MIB",
-                           "The most that one case, or one worker, may use (default: 4096)");
+  add_memory_option(command, arguments);
   command
       .add_option("--out", arguments.out,
                   "Write results.json, report.html, junit.xml and failures/ here")
@@ -83,20 +89,24 @@ void add_search_options(CLI::App& command, Arguments& arguments) {
              "Cases checked at once; results do not depend on it (default: the cores, up to 8)");
 }
 
+void add_pin_options(CLI::App& command, Arguments& arguments) {
+  add_list(command, "--dtype", arguments.dtypes, "T", "f64, f32, f16, bf16, ... (default: all)")
+      ->delimiter(',');
+  command
+      .add_option("--shape", arguments.shape,
+                  "Pin the first input's shape (32x64x56x56) or some axes (C=64,H=7)")
+      ->type_name("SHAPE");
+  add_list(command, "--attr", arguments.attributes, "NAME=VALUE",
+           "Pin an attribute; repeat a name to allow several values");
+}
+
 CLI::App* add_run(CLI::App& app, Arguments& arguments) {
   CLI::App* command = app.add_subcommand("run", "Check backends on generated cases");
   add_backend_option(*command, arguments, "cpu");
   add_search_options(*command, arguments);
-  add_list(*command, "--dtype", arguments.dtypes, "T", "f64, f32, f16, bf16, ... (default: all)")
-      ->delimiter(',');
+  add_pin_options(*command, arguments);
   add_number(*command, "--time", arguments.seconds, 0.001, 1e8, "SECONDS",
              "Generate cases for this long, or until --cases is reached");
-  command
-      ->add_option("--shape", arguments.shape,
-                   "Pin the first input's shape (32x64x56x56) or some axes (C=64,H=7)")
-      ->type_name("SHAPE");
-  add_list(*command, "--attr", arguments.attributes, "NAME=VALUE",
-           "Pin an attribute; repeat a name to allow several values");
   CLI::Option* input =
       add_list(*command, "--input", arguments.inputs, "PATH",
                "Check on these files, not on generated cases; `explain OP` says which it takes")
@@ -122,6 +132,30 @@ CLI::App* add_verify(CLI::App& app, Arguments& arguments) {
                    "A case folder (case.json and .npy files), or any tree of them")
       ->required();
   add_gate_options(*command, arguments);
+  return command;
+}
+
+CLI::App* add_export(CLI::App& app, Arguments& arguments) {
+  CLI::App* command =
+      app.add_subcommand("export", "Write cases for a board or a simulator, for `verify` to judge");
+  command->add_option("--out", arguments.out, "A new or empty folder")
+      ->type_name("DIR")
+      ->required();
+  add_search_options(*command, arguments);
+  add_pin_options(*command, arguments);
+  add_memory_option(*command, arguments);
+  command->remove_option(command->get_option("--jobs"));
+  command->get_option("--cases")->description("Cases for each op and type (default: 20)");
+  command->footer("Example:\n  gradgate export --op 'softmax*' --dtype f16 --out cases");
+  return command;
+}
+
+CLI::App* add_new_backend(CLI::App& app, Arguments& arguments) {
+  CLI::App* command = app.add_subcommand("new-backend", "Start a backend, as a small C project");
+  command->add_option("NAME", arguments.targets, "A new or empty folder, which names the backend")
+      ->required()
+      ->expected(1);
+  command->footer("Example:\n  gradgate new-backend my_kernels");
   return command;
 }
 
@@ -170,11 +204,15 @@ int dispatch(const Suite& suite, int argument_count, const char* const* words) {
   app.require_subcommand(1);
   std::map<const CLI::App*, ExitStatus (*)(const Arguments&)> commands = {
       {add_run(app, arguments), run_command},
+      {add_export(app, arguments), export_command},
       {add_verify(app, arguments), verify_command},
       {add_replay(app, arguments), replay_command},
       {add_list_command(app, arguments), list_command},
       {add_explain(app, arguments), explain_command}};
-  if (!suite.own_backend) commands.emplace(add_selftest(app, arguments), selftest_command);
+  if (!suite.own_backend) {
+    commands.emplace(add_selftest(app, arguments), selftest_command);
+    commands.emplace(add_new_backend(app, arguments), new_backend_command);
+  }
   if (argument_count < 2) {
     std::cerr << app.help();
     return kBadInput;

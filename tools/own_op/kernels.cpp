@@ -1,34 +1,11 @@
 #include "tools/own_op/kernels.hpp"
 
 #include <algorithm>
-#include <cstdio>
-#include <mutex>
 
-#include "conformance/backends/plugin.hpp"
+#include "tools/adapter/kernels_backend.hpp"
 
 namespace gradgate {
 namespace {
-
-// The table's functions take no closure, so `open` finds the op here.
-thread_local const OwnOp* op_being_opened = nullptr;
-
-// Kernels under test owe no thread safety.
-std::mutex kernel_mutex;
-
-gradgate_status answer(gradgate_status status, const char* text, gradgate_message message) {
-  std::snprintf(message.text, message.capacity, "%s", text);
-  return status;
-}
-
-const Computation<void>* find_kernel(const void* state, const char* name, gradgate_dtype dtype) {
-  const OwnOp& op = *static_cast<const OwnOp*>(state);
-  const std::optional<DType> type = from_interface(dtype);
-  const auto found = type ? op.kernels.find(*type) : op.kernels.end();
-  if (found == op.kernels.end()) return nullptr;
-  const Computation<void>& kernel =
-      name == op.name ? found->second.forward : found->second.backward;
-  return kernel ? &kernel : nullptr;
-}
 
 template <class Void>
 Views<Void> views_of(const gradgate_operand* const* operands, std::size_t count) {
@@ -48,51 +25,34 @@ bool are_dense(const Views<Void>& views) {
   });
 }
 
-gradgate_status open(const char* /*options*/, void** state, gradgate_message message) {
-  *state = const_cast<OwnOp*>(op_being_opened);
-  return answer(GRADGATE_OK, "this program's kernels", message);
-}
-
-gradgate_status declare(void* state, const char* op, gradgate_dtype dtype,
-                        gradgate_declaration* declaration) {
-  if (static_cast<const OwnOp*>(state)->sums_with_atomics)
-    declaration->flags |= GRADGATE_DECLARES_ATOMICS;
-  return find_kernel(state, op, dtype) != nullptr ? GRADGATE_OK : GRADGATE_UNSUPPORTED;
-}
-
-gradgate_status run(void* state, const gradgate_call* call) {
-  const Computation<void>* kernel = find_kernel(state, call->op, call->dtype);
-  if (kernel == nullptr) return answer(GRADGATE_UNSUPPORTED, "no kernel was added", call->message);
+void run(const OwnOp& op, const Computation<void>& kernel, const gradgate_call& call) {
+  const auto in = views_of<const void>(call.inputs, call.input_count);
+  const auto out = views_of<void>(call.outputs, call.output_count);
+  if (!op.takes_strides && !(are_dense(in) && are_dense(out))) {
+    throw Unsupported("takes_strides is false");
+  }
   try {
-    const auto in = views_of<const void>(call->inputs, call->input_count);
-    const auto out = views_of<void>(call->outputs, call->output_count);
-    if (!static_cast<const OwnOp*>(state)->takes_strides && !(are_dense(in) && are_dense(out))) {
-      return answer(GRADGATE_UNSUPPORTED, "takes_strides is false", call->message);
-    }
-    const std::lock_guard lock(kernel_mutex);
-    (*kernel)(in, out);
-    return GRADGATE_OK;
-  } catch (const std::exception& error) {
-    return answer(GRADGATE_FAILED, error.what(), call->message);
-  } catch (...) {
-    return answer(GRADGATE_FAILED, "threw something unknown", call->message);
+    kernel(in, out);
+  } catch (const std::invalid_argument& error) {
+    throw std::runtime_error(error.what());  // No call is invalid, so this is no refusal.
   }
 }
-
-constexpr gradgate_backend kTable = {.struct_size = sizeof(gradgate_backend),
-                                     .interface_version = GRADGATE_INTERFACE_VERSION,
-                                     .name = "own",
-                                     .open = open,
-                                     .declare = declare,
-                                     .run = run};
 
 }  // namespace
 
 BackendSource backend_of(const OwnOp& op) {
-  return {kTable.name, [&op] {
-            op_being_opened = &op;
-            return open_in_process(kTable, "");
-          }};
+  Kernels entries;
+  const auto add = [&](const std::string& name, DType dtype, const Computation<void>& kernel) {
+    if (!kernel) return;
+    entries.push_back({name, dtype,
+                       [&op, &kernel](const KernelCall& call) { run(op, kernel, call.raw()); },
+                       op.sums_with_atomics ? std::uint32_t{GRADGATE_DECLARES_ATOMICS} : 0});
+  };
+  for (const auto& [dtype, kernels] : op.kernels) {
+    add(op.name, dtype, kernels.forward);
+    add(op.name + "_grad", dtype, kernels.backward);
+  }
+  return backend_of(std::move(entries));
 }
 
 }  // namespace gradgate

@@ -1,4 +1,4 @@
-// A user's kernels, as a backend in this process.
+// The kernels of a user's op, as a backend in this process.
 #pragma once
 
 #include "conformance/backends/backend.hpp"

@@ -10,7 +10,7 @@ gradgate_add_plugin(hostile SOURCES hostile_plugin.cpp LIBRARIES gradgate_zoo Th
                     DIRECTORY ${GRADGATE_TEST_DIRECTORY})
 
 # One plugin for each way in which a table can be wrong.
-foreach(flaw no_symbol no_table future_version short_table no_run)
+foreach(flaw no_symbol no_table no_version future_version short_table no_run)
   string(TOUPPER ${flaw} macro)
   gradgate_add_plugin(${flaw} SOURCES flawed_plugin.c DIRECTORY ${GRADGATE_TEST_DIRECTORY})
   target_compile_definitions(gradgate_plugin_${flaw} PRIVATE ${macro})
@@ -24,3 +24,19 @@ gradgate_add_test(runner SOURCES runner_test.cpp LIBRARIES gradgate_command_test
                   DEPENDS gradgate gradgate_plugin_hostile)
 gradgate_add_test(own_files SOURCES own_files_test.cpp LIBRARIES gradgate_command_test
                   DEPENDS gradgate)
+
+# The header beside it comes before today's.
+gradgate_add_plugin(interface_1 SOURCES data/interface_1/plugin.c
+                    DIRECTORY ${GRADGATE_TEST_DIRECTORY})
+gradgate_add_test(vendor_kit SOURCES export_test.cpp plugin_kit_test.cpp
+                  LIBRARIES gradgate_command_test DEPENDS gradgate gradgate_plugin_interface_1)
+find_package(Python3 3.10)
+if(Python3_FOUND)
+  target_compile_definitions(vendor_kit_test PRIVATE GRADGATE_PYTHON="${Python3_EXECUTABLE}")
+endif()
+
+# A consumer of a sanitized library would need the same flags.
+if(NOT GRADGATE_SANITIZE)
+  add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install_test ${PROJECT_BINARY_DIR})
+  set_tests_properties(install PROPERTIES LABELS vendor_kit TIMEOUT 900)
+endif()

@@ -17,6 +17,8 @@ const gradgate_backend* gradgate_get_backend(void) {
   given = NULL;
 #elif defined(FUTURE_VERSION)
   table.interface_version = 99;
+#elif defined(NO_VERSION)
+  table.interface_version = 0;
 #elif defined(SHORT_TABLE)
   table.struct_size = 0;
 #elif defined(NO_RUN)

@@ -95,6 +95,7 @@ TEST_F(Program, APluginThatCannotLoadSaysWhy) {
   expect_status("run --backend ./text.so", 3, "did not load");
   for (const auto& [flaw, cause] : {std::pair{"no_symbol", "does not export the symbol"},
                                     {"no_table", "returned null"},
+                                    {"no_version", "must be GRADGATE_INTERFACE_VERSION"},
                                     {"future_version", "is built for interface version 99"},
                                     {"short_table", "struct_size"},
                                     {"no_run", "has no run function"}}) {
