@@ -30,13 +30,10 @@ std::size_t printable_length(std::string_view text) {
 
 std::string mismatch_text(const Finding& finding, const Evidence& evidence) {
   const Mismatch& worst = *evidence.worst;
-  const int digits = finding.dtype == "f64" ? 17 : 9;
   std::string text = evidence.output;
   if (finding.check != Check::gradient) text += fmt::format("[{}]", fmt::join(worst.index, ", "));
-  const auto number = [&](double value) {
-    return std::isnan(value) ? "nan" : fmt::format("{:.{}g}", value, digits);
-  };
-  text += ": got " + number(worst.got) + ", expected " + number(worst.expected);
+  text += ": got " + element_text(worst.got, finding.dtype) + ", expected " +
+          element_text(worst.expected, finding.dtype);
   if (worst.bound_kind == "exact") return text + ", bound 0";
   text += fmt::format(", bound {:.3g}", worst.bound);
   const double share = std::fabs(worst.got - worst.expected) / worst.bound;
@@ -64,6 +61,11 @@ std::string markup_text(std::string_view text) {
   return result;
 }
 
+std::string element_text(double value, std::string_view dtype) {
+  const bool is_long = dtype.ends_with("64") || dtype == "i32" || dtype == "u32";
+  return std::isnan(value) ? "nan" : fmt::format("{:.{}g}", value, is_long ? 17 : 9);
+}
+
 std::string with_commas(std::int64_t count) {
   std::string digits = std::to_string(count);
   for (auto position = std::ssize(digits) - 3; position > 0; position -= 3)
@@ -80,7 +82,7 @@ std::string headline(const Results& results) {
     case kConforms: {
       const auto known = std::ranges::count_if(
           results.findings, [](const Finding& finding) { return !finding.known.empty(); });
-      const std::string verdict =
+      std::string verdict =
           known == 0 ? "conforms" : "no new failure, and " + counted(known, "known one");
       if (!results.shard) return verdict;
       return fmt::format("shard {} of {}: {}", results.shard->index, results.shard->count,

@@ -18,6 +18,7 @@ std::string markup_text(std::string_view text);
 
 std::string counted(std::int64_t count, std::string_view noun);  // "1 case", "1,200 cases"
 std::string with_commas(std::int64_t count);
+std::string element_text(double value, std::string_view dtype);  // With every digit that counts.
 
 std::string headline(const Results& results);  // "conforms", "does not conform", ...
 std::string counts_text(const Counts& counts);

@@ -59,6 +59,22 @@ auto severity(const WrongElement& wrong) {
   return std::tuple(wrong.bound == 0 ? -HUGE_VAL : -error / wrong.bound, -error, wrong.index);
 }
 
+// The first output at fault that has more than one element, or else the first.
+std::optional<std::size_t> output_to_map(const Case& description, const Outcome& outcome) {
+  std::optional<std::size_t> first;
+  for (const Evidence& evidence : outcome.evidence) {
+    for (std::size_t output = 0; output < outcome.outputs.size(); ++output) {
+      if (description.op->outputs[output].name != evidence.output || !outcome.outputs[output] ||
+          !description.outputs[output].type.is_defined) {
+        continue;
+      }
+      if (outcome.outputs[output]->size() > 1) return output;
+      if (!first) first = output;
+    }
+  }
+  return first;
+}
+
 }  // namespace
 
 ErrorMap map_of(const TensorType& type, WrongElements wrongs) {
@@ -93,18 +109,11 @@ ErrorMap map_of(const TensorType& type, WrongElements wrongs) {
 
 void add_error_map(const Trial& trial, const Outcome& outcome, const Standard& standard,
                    bool before_shrinking, std::vector<ErrorMap>& maps) {
-  const auto& outputs = trial.description.op->outputs;
-  const std::string& name = outcome.evidence.front().output;
-  const auto output =
-      std::ranges::find_if(outputs, [&](auto& one) { return one.name == name; }) - outputs.begin();
-  if (output == std::ssize(outputs) || output >= std::ssize(outcome.outputs) ||
-      !outcome.outputs[output] || !trial.description.outputs[output].type.is_defined ||
-      outcome.check == Check::gradient) {
-    return;
-  }
+  const std::optional<std::size_t> output = output_to_map(trial.description, outcome);
+  if (!output || outcome.check == Check::gradient) return;
   WrongElements wrongs;
   try {
-    wrongs = wrong_elements(trial, outcome, standard, output);
+    wrongs = wrong_elements(trial, outcome, standard, *output);
   } catch (const InputError&) {
     return;  // The memory check comes first, even for inputs that the reference refuses.
   }
@@ -112,9 +121,9 @@ void add_error_map(const Trial& trial, const Outcome& outcome, const Standard& s
   const bool must_be_exact = outcome.check == Check::exact;
   for (WrongElement& wrong : wrongs) wrong.bound = must_be_exact ? 0 : wrong.bound;
 
-  ErrorMap& map = maps.emplace_back(map_of(outcome.outputs[output]->type(), std::move(wrongs)));
+  ErrorMap& map = maps.emplace_back(map_of(outcome.outputs[*output]->type(), std::move(wrongs)));
   map.before_shrinking = before_shrinking;
-  map.output = name;
+  map.output = trial.description.op->outputs[*output].name;
   // What stands in an unwritten element is gradgate's own poison.
   if (outcome.check == Check::memory) map.worst.clear();
 }

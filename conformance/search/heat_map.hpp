@@ -11,7 +11,7 @@ namespace gradgate {
 // Its sides are the two axes along which the wrong elements keep most to a few positions.
 ErrorMap map_of(const TensorType& type, WrongElements wrongs);
 
-// Adds the map of the outcome's first output, if that has wrong elements to show.
+// Adds the map of one output at fault, if that has wrong elements to show.
 void add_error_map(const Trial& trial, const Outcome& outcome, const Standard& standard,
                    bool before_shrinking, std::vector<ErrorMap>& maps);
 

@@ -1,0 +1,31 @@
+// The parts of the HTML report. They say everything as plain markup, and page.js adds the filter,
+// the plots and the heat maps from their data attributes.
+#pragma once
+
+#include "conformance/results.hpp"
+#include "reports/html/markup.hpp"
+
+namespace gradgate {
+
+// What a group shows, the gravest first. `known` has findings, and the baseline covers them all;
+// `partial` passed the cases that it did not decline.
+enum class Standing : std::uint8_t {
+  fail,
+  imprecise,
+  known,
+  inconclusive,
+  partial,
+  pass,
+  unsupported
+};
+
+Standing standing_of(const Results& results, const Group& group);
+
+// The matrix has a column for each floating-point type, and one for all the others.
+std::string column_of(const std::string& dtype);
+
+Markup summary_section(const Results& results);  // The verdict, and what was and was not checked.
+Markup matrix_section(const Results& results);
+Markup findings_section(const Results& results);
+
+}  // namespace gradgate
