@@ -17,7 +17,7 @@ function(gradgate_install_binary target)
   set_target_properties(${target} PROPERTIES
                         BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
   set(dependency_set "")
-  if(target MATCHES "^gradgate(-worker|_plugin_cpu|_plugin_zoo)?$")
+  if(target MATCHES "^gradgate(-worker|-python-engine|_plugin_cpu|_plugin_zoo)?$")
     set(dependency_set RUNTIME_DEPENDENCY_SET gradgate_dependencies)
     file(RELATIVE_PATH copies ${directory} ${GRADGATE_LIBRARY_DIRECTORY}/dependencies)
     set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN/${copies}")

@@ -14,7 +14,8 @@ set_target_properties(gradgate-worker PROPERTIES
                       RUNTIME_OUTPUT_DIRECTORY ${GRADGATE_LIBRARY_DIRECTORY})
 
 add_library(gradgate_conformance STATIC
-            backends/locate.cpp backends/worker_backend.cpp backends/worker_process.cpp
+            backends/frameworks.cpp backends/locate.cpp backends/worker_backend.cpp
+            backends/worker_process.cpp
             cases/case.cpp cases/case_folder.cpp cases/case_id.cpp cases/folder_entry.cpp
             cases/manifest.cpp cases/npy.cpp cases/spelling.cpp
             checks/checker.cpp checks/comparison.cpp checks/exact.cpp checks/execution.cpp

@@ -4,6 +4,7 @@
 #include <array>
 #include <system_error>
 
+#include "conformance/backends/frameworks.hpp"
 #include "gradgate/prefix.hpp"
 #include "reference/errors.hpp"
 #include "reference/text.hpp"
@@ -26,7 +27,7 @@ constexpr std::array<OwnBackend, 3> kOwnBackends = {
     {{"cpu", "Highway"}, {"cuda", "the CUDA Toolkit"}, {"cudnn", "the CUDA Toolkit and cuDNN"}}};
 
 // Names that the command line keeps for backends that this release does not have.
-constexpr std::array<std::string_view, 4> kReservedNames = {"onednn", "torch", "tensorflow", "jax"};
+constexpr std::array<std::string_view, 1> kReservedNames = {"onednn"};
 
 bool is_file(const fs::path& path) {
   std::error_code ignored;
@@ -36,6 +37,7 @@ bool is_file(const fs::path& path) {
 struct Lookup {
   PluginLocation plugin;
   std::string why_absent;
+  std::string framework;  // Set in place of the plugin's path.
 };
 
 Lookup look_up_name(const std::string& name, const std::string& options) {
@@ -45,6 +47,7 @@ Lookup look_up_name(const std::string& name, const std::string& options) {
       if (is_file(path)) return {{path, options}};
     }
   }
+  if (std::ranges::count(kFrameworks, lowered) > 0) return {{"", options}, "", lowered};
   for (const OwnBackend& own : kOwnBackends) {
     if (own.name == lowered)
       return {{}, "was left out of this build; it needs " + std::string(own.needs)};
@@ -60,9 +63,12 @@ Lookup look_up(const std::string& text) {
     return name.find('/') != std::string::npos || name.ends_with(".so");
   };
   // A file's name may hold a colon too.
-  const std::size_t colon = is_path(text) && is_file(text)
-                                ? std::string::npos
-                                : text.find(':', std::min(text.rfind('/') + 1, text.size()));
+  std::size_t colon = is_path(text) && is_file(text) ? std::string::npos : text.find(':');
+  // So may a folder's, and options may hold a path.
+  if (colon != std::string::npos && is_path(text.substr(0, colon)) &&
+      !is_file(text.substr(0, colon))) {
+    colon = text.find(':', std::min(text.rfind('/') + 1, text.size()));
+  }
   const std::string name = text.substr(0, colon);
   const std::string options = colon == std::string::npos ? "" : text.substr(colon + 1);
   if (!is_path(name)) return look_up_name(name, options);
@@ -74,7 +80,7 @@ template <class Open>
 BackendSource make_source(const std::string& text, Open open) {
   return {text, [lookup = look_up(text), open] {
             if (!lookup.why_absent.empty()) throw BackendUnavailable(lookup.why_absent);
-            return open(lookup.plugin);
+            return open(lookup);
           }};
 }
 
@@ -98,8 +104,7 @@ fs::path library_directory() {
 fs::path worker_program() { return library_directory() / kWorkerName; }
 
 std::vector<std::string> backend_names() {
-  std::vector<std::string> names;
-  names.reserve(kOwnBackends.size());
+  std::vector<std::string> names(kFrameworks.begin(), kFrameworks.end());
   for (const OwnBackend& own : kOwnBackends) names.emplace_back(own.name);
   std::error_code ignored;
   for (const auto& entry : fs::directory_iterator(library_directory() / "backends", ignored)) {
@@ -111,11 +116,17 @@ std::vector<std::string> backend_names() {
 }
 
 BackendSource backend_in_worker(const std::string& text, const WorkerLimits& limits) {
-  return make_source(text, [limits](const auto& plugin) { return open_in_worker(plugin, limits); });
+  return make_source(text, [limits](const Lookup& found) {
+    return found.framework.empty() ? open_in_worker(found.plugin, limits)
+                                   : open_framework(found.framework, found.plugin.options, limits);
+  });
 }
 
 BackendSource backend_in_process(const std::string& text) {
-  return make_source(text, [](const PluginLocation& plugin) { return open_in_process(plugin); });
+  return make_source(text, [](const Lookup& found) {
+    if (!found.framework.empty()) throw BackendUnavailable("runs in Python, not in this process");
+    return open_in_process(found.plugin);
+  });
 }
 
 }  // namespace gradgate

@@ -1,4 +1,5 @@
 // The messages between the driver and its worker. Both come from one build, so there is no version.
+// The Python package's _wire.py and _call.py are the other side of it too.
 #pragma once
 
 #include <cstring>
@@ -17,12 +18,15 @@ namespace gradgate::wire {
 inline constexpr int kSocket = 200;
 inline constexpr int kArena = 201;
 
-enum class Request : std::uint8_t { declare, run, quit };
+enum class Request : std::uint8_t { declare, run, quit, renew };
 
 // The worker's first message.
 struct Greeting {
   bool is_available = false;
   std::string text;  // The description, or why the backend is unavailable.
+  // A worker that is slow to load makes its calls in a forked child, which it names here. It
+  // answers for that child's death, and after `renew` a fresh one greets.
+  std::int32_t child = 0;
 };
 
 struct Garbled : std::runtime_error {
@@ -32,7 +36,7 @@ struct Garbled : std::runtime_error {
 // Each struct lists its fields once, for both directions.
 template <class Archive>
 void fields(Archive& archive, Greeting& value) {
-  archive(value.is_available, value.text);
+  archive(value.is_available, value.text, value.child);
 }
 
 template <class Archive>

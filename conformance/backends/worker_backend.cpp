@@ -15,8 +15,8 @@ std::string with_log(const Answer& answer) {
 
 class WorkerBackend : public Backend {
  public:
-  WorkerBackend(PluginLocation plugin, const WorkerLimits& limits)
-      : plugin_(std::move(plugin)), limits_(limits) {
+  WorkerBackend(std::vector<std::string> command, const WorkerLimits& limits)
+      : command_(std::move(command)), limits_(limits) {
     start();
   }
 
@@ -42,27 +42,40 @@ class WorkerBackend : public Backend {
     }
     if (answer.status != Answer::broke) return answer;
     // After a sticky CUDA error, say, nothing more can succeed in that process.
-    answer = process_->stop(Answer::broke, answer.message);
+    if (is_renewable_) {
+      answer.log = process_->log();
+    } else {
+      answer = process_->stop(Answer::broke, answer.message);
+    }
     restart();
     return answer;
   }
 
-  void restart() override { process_.reset(); }
+  void restart() override {
+    is_stale_ = true;
+    if (!is_renewable_) process_.reset();
+  }
 
  private:
   void start() {
-    if (process_) return;
-    process_.emplace(std::vector{worker_program().string(), plugin_.path, plugin_.options},
-                     arena().file(), limits_);
+    if (process_ && !is_stale_) return;
     wire::Greeting greeting;
-    if (const auto failure = ask("", kLoadSeconds, greeting)) {
-      throw BackendUnavailable("while loading, it " + with_log(*failure));
+    // A worker that fails to renew itself is ended, and then started like any other.
+    if (process_) ask(wire::Writer::message(wire::Request::renew), kLoadSeconds, greeting);
+    if (!process_) {
+      process_.emplace(command_, arena().file(), limits_);
+      if (const auto failure = ask("", kLoadSeconds, greeting)) {
+        throw BackendUnavailable("while loading, it " + with_log(*failure));
+      }
     }
     if (!greeting.is_available) {
-      restart();
+      process_.reset();
       throw BackendUnavailable(greeting.text);
     }
     description_ = greeting.text;
+    is_renewable_ = greeting.child > 0;
+    is_stale_ = false;
+    process_->watch(greeting.child);
   }
 
   // Reads the reply into the values, or gives the reason why there is none.
@@ -74,20 +87,27 @@ class WorkerBackend : public Backend {
     } catch (const wire::Garbled&) {
       failure = process_->stop(Answer::broke, "corrupted its worker's reply");
     }
-    if (failure) restart();
+    if (failure) process_.reset();
     return failure;
   }
 
-  PluginLocation plugin_;
+  std::vector<std::string> command_;
   WorkerLimits limits_;
   std::optional<WorkerProcess> process_;
   std::string description_;
+  bool is_renewable_ = false;
+  bool is_stale_ = false;
 };
 
 }  // namespace
 
+std::unique_ptr<Backend> open_worker_program(std::vector<std::string> command,
+                                             const WorkerLimits& limits) {
+  return std::make_unique<WorkerBackend>(std::move(command), limits);
+}
+
 std::unique_ptr<Backend> open_in_worker(const PluginLocation& plugin, const WorkerLimits& limits) {
-  return std::make_unique<WorkerBackend>(plugin, limits);
+  return open_worker_program({worker_program().string(), plugin.path, plugin.options}, limits);
 }
 
 }  // namespace gradgate

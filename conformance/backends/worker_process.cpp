@@ -165,7 +165,8 @@ bool WorkerProcess::is_past_memory_limit() {
   std::uint64_t size = 0;
   std::uint64_t resident = 0;
   std::uint64_t shared = 0;
-  std::ifstream("/proc/" + std::to_string(process_) + "/statm") >> size >> resident >> shared;
+  const pid_t watched = child_ > 0 ? child_ : process_;
+  std::ifstream("/proc/" + std::to_string(watched) + "/statm") >> size >> resident >> shared;
   return resident > shared && (resident - shared) * getpagesize() > limits_.memory_bytes;
 }
 
@@ -179,9 +180,13 @@ Answer WorkerProcess::explain_end() {
 
 Answer WorkerProcess::stop(Answer::Status status, std::string message) {
   reap();
+  return {status, std::move(message), log()};
+}
+
+std::string WorkerProcess::log() {
   while (output_bytes_ < 2 * kMostOutputBytes && read_output()) {
   }
-  return {status, std::move(message), log_};
+  return log_;
 }
 
 int WorkerProcess::reap() {

@@ -31,6 +31,12 @@ class WorkerProcess {
 
   wire::Reader reply() const { return inbox_.reader(); }
 
+  // The end of what it printed during the last exchange.
+  std::string log();
+
+  // From now on, the memory limit applies to this child of the worker.
+  void watch(pid_t child) { child_ = child; }
+
   // Ends the process and all that it started, and adds the end of its output to the answer.
   Answer stop(Answer::Status status, std::string message);
 
@@ -46,6 +52,7 @@ class WorkerProcess {
 
   WorkerLimits limits_;
   pid_t process_ = -1;
+  pid_t child_ = 0;
   Descriptor socket_;
   Descriptor output_;
   wire::Inbox inbox_;
@@ -53,5 +60,9 @@ class WorkerProcess {
   std::uint64_t output_bytes_ = 0;
   Clock::time_point memory_checked_ = Clock::now();
 };
+
+// As open_in_worker, for any program that speaks the worker's messages.
+std::unique_ptr<Backend> open_worker_program(std::vector<std::string> command,
+                                             const WorkerLimits& limits);
 
 }  // namespace gradgate

@@ -1,0 +1,17 @@
+# The Python package's engine, and the adapters that the program runs for the frameworks.
+
+add_executable(gradgate-python-engine
+               engine/autograd.cpp engine/check.cpp engine/gradcheck.cpp engine/main.cpp
+               engine/narrowing.cpp)
+target_link_libraries(gradgate-python-engine PRIVATE gradgate_gradcheck gradgate_program)
+set_target_properties(gradgate-python-engine PROPERTIES
+                      RUNTIME_OUTPUT_DIRECTORY ${GRADGATE_LIBRARY_DIRECTORY})
+gradgate_install_binary(gradgate-python-engine)
+
+# With this folder on PYTHONPATH, the package also works from a build tree or an installation.
+file(MAKE_DIRECTORY ${GRADGATE_LIBRARY_DIRECTORY})
+if(NOT EXISTS ${GRADGATE_LIBRARY_DIRECTORY}/python)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/source ${GRADGATE_LIBRARY_DIRECTORY}/python SYMBOLIC)
+endif()
+install(DIRECTORY source/ DESTINATION lib/gradgate/python COMPONENT runtime
+        PATTERN __pycache__ EXCLUDE)

@@ -1,0 +1,167 @@
+#include "tools/python/engine/autograd.hpp"
+
+#include <algorithm>
+
+#include "reference/ops/family/pair.hpp"
+
+namespace gradgate::python {
+namespace {
+
+// An element that is never set is unbounded.
+template <class Scalar>
+struct Collected : EstimateSink {
+  std::vector<Scalar> values;
+
+  explicit Collected(const Shape& shape) : values(element_count(shape), unjudged(Scalar())) {}
+
+  void accept(std::span<const Estimate> estimates) override {
+    using Value = decltype(Scalar::value);
+    for (const Estimate& estimate : estimates) {
+      const double remainder = std::isfinite(estimate.value) ? estimate.remainder : 0;
+      values[estimate.index] = {Value(estimate.value) + Value(remainder), estimate.error};
+    }
+  }
+};
+
+template <class Scalar>
+struct Computed {
+  std::vector<OutputType> types;
+  std::vector<Collected<Scalar>> outputs;
+};
+
+template <class Scalar>
+Computed<Scalar> compute(const Op& op, Formula<Scalar> Mathematics::*formula, Call<Scalar> call) {
+  TensorTypes input_types;
+  for (const Input<Scalar>& input : call.inputs) {
+    input_types.push_back({input.dtype(), input.shape()});
+  }
+  Computed<Scalar> computed{op.infer(call.attributes, input_types)};
+  for (const OutputType& type : computed.types) computed.outputs.emplace_back(type.shape);
+  for (Collected<Scalar>& output : computed.outputs) call.outputs.emplace_back(&output);
+  (op.mathematics.*formula)(call);
+  for (Output<Scalar>& output : call.outputs) output.flush();
+  return computed;
+}
+
+// The forward's attributes, with each choice of those that only say what the backward receives.
+std::vector<Attributes> conventions(const Op& backward, const Attributes& attributes) {
+  std::vector<Attributes> all = {backward.complete(attributes)};
+  for (const AttributeRule& rule : backward.attributes) {
+    if (attributes.find(rule.name) != nullptr) continue;
+    for (const AttributeValue& choice : rule.distinct_choices()) {
+      if (is_same_value(choice, rule.default_value)) continue;
+      Attributes other = all.front();
+      other.set(rule.name, choice);
+      all.push_back(std::move(other));
+    }
+  }
+  return all;
+}
+
+// The narrowest interval around `first` that also holds `second`.
+template <class Scalar>
+Scalar either(const Scalar& first, const Scalar& second) {
+  if (!is_finite(first) || !is_finite(second)) {
+    return is_finite(first) == is_finite(second) && first.error == 0 ? second : unjudged(first);
+  }
+  if (!is_bounded(first.error) || !is_bounded(second.error)) return unjudged(first);
+  const double gap = std::fabs(static_cast<double>(first.value - second.value));
+  return {first.value, std::max(first.error, gap + second.error)};
+}
+
+// The backward's formula on what the forward's formula saves, with the errors of both. A function
+// may save whatever any convention does.
+struct Composition {
+  const Op& forward;
+  const Op& backward;
+
+  template <class Scalar>
+  Formula<Scalar> in(Formula<Scalar> Mathematics::*formula) const {
+    return [self = *this, formula](Call<Scalar>& call) { self.run(formula, call); };
+  }
+
+  template <class Scalar>
+  void run(Formula<Scalar> Mathematics::*formula, Call<Scalar>& call) const {
+    Computed<Scalar> saved =
+        compute(forward, formula, {call.attributes, {call.inputs.begin() + 1, call.inputs.end()}});
+    const Tensors stored(saved.types.begin(), saved.types.end());
+    for (std::size_t output = 0; output < stored.size(); ++output) {
+      const Input<Scalar> type(stored[output]);
+      for (Scalar& value : saved.outputs[output].values) value = kept(value, type);
+    }
+
+    std::vector<Computed<Scalar>> ways;
+    for (const Attributes& attributes : conventions(backward, call.attributes)) {
+      Call<Scalar> inner{attributes};
+      for (const Source& source : backward.gradient->sources(attributes)) {
+        if (source.kind == Source::forward_output) {
+          const std::size_t output = forward.output_index(source.name);
+          inner.inputs.emplace_back(stored[output], saved.outputs[output].values);
+        } else {
+          const bool is_input = source.kind == Source::forward_input;
+          inner.inputs.push_back(call.inputs[is_input ? 1 + forward.input_index(source.name) : 0]);
+        }
+      }
+      ways.push_back(compute(backward, formula, std::move(inner)));
+    }
+
+    for (std::size_t output = 0; output < call.outputs.size(); ++output) {
+      for (std::size_t index = 0; index < ways[0].outputs[output].values.size(); ++index) {
+        Scalar gradient = ways[0].outputs[output].values[index];
+        for (const Computed<Scalar>& way : std::span(ways).subspan(1)) {
+          gradient = either(gradient, way.outputs[output].values[index]);
+        }
+        call.outputs[output].set(index, gradient);
+      }
+    }
+  }
+};
+
+bool may_receive_saved(const Op& forward, const Op& backward) {
+  return std::ranges::any_of(conventions(backward, forward.complete({})), [&](auto& attributes) {
+    const std::vector<Source> sources = backward.gradient->sources(attributes);
+    return std::ranges::count(sources, Source::forward_output, &Source::kind) > 0;
+  });
+}
+
+Op with_one_result(const Op& forward) {
+  Op op = forward;
+  op.aliases.clear();
+  if (op.outputs.size() == 1) return op;
+  op.identities.clear();
+  op.infer = [&forward](const Attributes& attributes, const TensorTypes& inputs) {
+    std::vector<OutputType> outputs = forward.infer(attributes, inputs);
+    for (OutputType& saved : std::span(outputs).subspan(1)) saved.is_defined = false;
+    return outputs;
+  };
+  return op;
+}
+
+}  // namespace
+
+Catalogue under_autograd(const Catalogue& catalogue, const Op& forward) {
+  if (forward.gradient) {
+    throw InputError(forward.name + " is a backward; name " + forward.gradient->forward +
+                     ", and its backward is checked too");
+  }
+  if (forward.cases.compose || forward.inputs[0].is_list) {
+    throw InputError(forward.name + " takes files or lists, and not tensors");
+  }
+  const auto backward = std::ranges::find_if(
+      catalogue, [&](const Op& op) { return op.gradient && op.gradient->forward == forward.name; });
+  if (backward == catalogue.end()) return {with_one_result(forward)};
+  if (!may_receive_saved(forward, *backward)) return {with_one_result(forward), *backward};
+
+  std::vector<std::string> differentiated = backward->gradient->gradient_of;
+  std::erase(differentiated, "");
+  const Composition composition{forward, *backward};
+  Catalogue pair;
+  add_pair(
+      pair, with_one_result(forward),
+      {backward->formulas, differentiated,
+       Mathematics{composition.in(&Mathematics::everyday), composition.in(&Mathematics::extended),
+                   composition.in(&Mathematics::arbiter)}});
+  return pair;
+}
+
+}  // namespace gradgate::python

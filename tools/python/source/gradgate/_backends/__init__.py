@@ -1,0 +1,42 @@
+"""The frameworks' own kernels as backends. Each module has an Adapter, made from a device's name.
+
+An adapter computes nothing itself. It declines what the framework has no kernel for or defines
+otherwise, and refuses an invalid call only where the framework's public function would never pass
+it on, or gives it a meaning of its own.
+"""
+
+from collections.abc import Callable, Mapping
+from types import SimpleNamespace
+from typing import Any
+
+from .._call import Call
+
+# It takes the attributes, and then the op's inputs. One that is left out has shape [0].
+Kernel = Callable[..., Any]
+Kernels = Mapping[str, Kernel]
+Attributes = SimpleNamespace
+
+GRAD = "_grad"
+
+
+def require(condition: object, rule: str) -> None:
+    if not condition:
+        raise ValueError(rule)
+
+
+def optional(tensor: Any) -> Any:
+    return None if tuple(tensor.shape) == (0,) else tensor
+
+
+def differentiated(call: Call) -> list[int]:
+    """Among the forward's inputs, those that a backward's outputs dNAME are the gradients of."""
+    names = ["x" if one.name in ("saved", "y") else one.name for one in call.inputs[1:]]
+    return [names.index(output.name.removeprefix("d")) for output in call.outputs]
+
+
+def reduced_axes(given: Attributes, x: Any) -> tuple[int, ...]:
+    return tuple(given.axes or range(len(x.shape)))
+
+
+def from_output(given: Attributes) -> bool:
+    return getattr(given, "saved_tensor", "input") == "output"

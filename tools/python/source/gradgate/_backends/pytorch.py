@@ -1,0 +1,297 @@
+"""PyTorch. A backward calls its kernel directly if there is one, and otherwise autograd."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.fx.experimental.symbolic_shapes  # Autograd would import it again in every child.
+from torch.nn import functional
+
+from .._call import Call, decline_if
+from .._frameworks.pytorch import Tensors
+from . import GRAD, Attributes, Kernel, differentiated, from_output, optional, reduced_axes, require
+from . import pytorch_normalisation as normalisation
+
+aten = torch.ops.aten
+
+
+def attention(given: Attributes, query: Any, key: Any, value: Any, mask: Any) -> Any:
+    has_mask = given.mask_kind != "none"
+    decline_if(has_mask and given.is_causal, "PyTorch takes a mask or is_causal, not both")
+    require(key.shape[-2] == value.shape[-2], "key and value must be equally long")
+    return functional.scaled_dot_product_attention(
+        query,
+        key,
+        value,
+        mask if has_mask else None,
+        is_causal=given.is_causal,
+        scale=given.scale or None,
+        enable_gqa=query.shape[1] != key.shape[1],
+    )
+
+
+def bce_with_logits(given: Attributes, x: Any, target: Any, weight: Any, pos_weight: Any) -> Any:
+    weight, pos_weight = optional(weight), optional(pos_weight)
+    shape = torch.broadcast_shapes(
+        *(t.shape for t in (x, target, weight, pos_weight) if t is not None)
+    )
+    decline_if(x.shape != shape or target.shape != shape, "x and target must have y's shape")
+    return functional.binary_cross_entropy_with_logits(
+        x, target, weight, reduction=given.reduction, pos_weight=pos_weight
+    )
+
+
+def pad(mode: str) -> Kernel:
+    def forward(given: Attributes, x: Any) -> Any:
+        axes, is_odd = divmod(len(given.padding), 2)
+        has_kernel = axes in (1, 2, 3) and x.dim() - axes in (1, 2)
+        decline_if(not is_odd and not has_kernel, "PyTorch pads all axes but the first one or two")
+        decline_if(0 in x.shape[x.dim() - axes - 1 :], "PyTorch pads no empty channels")
+        return functional.pad(x, given.padding, mode)
+
+    return forward
+
+
+def pad_backward(kind: str) -> Kernel:
+    return lambda a, dy, x: getattr(aten, f"{kind}_pad{len(a.padding) // 2}d_backward")(
+        dy, x, a.padding
+    )
+
+
+def sides(given: Attributes) -> tuple[int, ...]:
+    return tuple(given.padding * 4 if len(given.padding) == 1 else given.padding)
+
+
+def constant_pad(given: Attributes, x: Any) -> Any:
+    padding = sides(given)
+    for extent, before, after in zip(x.shape[::-1], padding[::2], padding[1::2], strict=False):
+        is_valid = extent + before + after >= 0
+        crop = -min(before, 0) - min(after, 0)
+        decline_if(is_valid and crop > extent, "PyTorch crops no more than an axis has")
+    try:
+        return functional.pad(x, padding, value=given.value)
+    except RuntimeError as error:
+        decline_if("without overflow" in str(error), "PyTorch wraps no value into the type")
+        raise
+
+
+def constant_pad_backward(given: Attributes, dy: Any) -> Any:
+    # As autograd has it.
+    return constant_pad(Attributes(padding=tuple(-side for side in sides(given)), value=0), dy)
+
+
+def product(given: Attributes, x: Any) -> Any:
+    decline_if(len(set(given.axes)) > 1, "PyTorch multiplies along one axis or all")
+    require(len(given.axes) < 2, "an axis is named twice")
+    if given.axes:
+        return x.prod(given.axes[0], given.keep_axes)
+    return x.prod().reshape([1] * x.dim() * given.keep_axes)
+
+
+def convolution(is_transposed: bool) -> Kernel:
+    function = functional.conv_transpose2d if is_transposed else functional.conv2d
+    return lambda a, x, weight, bias: function(x, weight, optional(bias), **vars(a))
+
+
+def convolution_backward(given: Attributes, dy: Any, x: Any, weight: Any, bias: Any) -> Any:
+    has_bias = optional(bias) is not None
+    return aten.convolution_backward(
+        *(dy, x, weight, bias.shape if has_bias else None),
+        *(given.stride, given.padding, given.dilation, hasattr(given, "output_padding")),
+        *(getattr(given, "output_padding", (0, 0)), given.groups, (True, True, has_bias)),
+    )
+
+
+def max_pool_backward(given: Attributes, dy: Any, x: Any) -> Any:
+    window = given.kernel_size, given.stride, given.padding, given.dilation, given.ceil_mode
+    indices = aten.max_pool2d_with_indices(x, *window)[1]
+    return aten.max_pool2d_with_indices_backward(dy, x, *window, indices)
+
+
+def average_window(given: Attributes) -> tuple[Any, ...]:
+    return (
+        *(given.kernel_size, given.stride, given.padding, given.ceil_mode),
+        *(given.count_include_pad, given.divisor_override or None),
+    )
+
+
+def image(kernel: Kernel) -> Kernel:
+    def forward(given: Attributes, x: Any, *others: Any) -> Any:
+        require(x.dim() == 4, "x must be [N, C, H, W]")
+        decline_if(x.shape[1] == 0, "PyTorch takes no image without channels")
+        return kernel(given, x, *others)
+
+    return forward
+
+
+def takes_output(kernel: Kernel) -> Kernel:
+    def backward(given: Attributes, dy: Any, y: Any) -> Any:
+        decline_if(not from_output(given), "PyTorch's backward takes y")
+        return kernel(dy, y)
+
+    return backward
+
+
+def through_saved_output(function: Any) -> Kernel:
+    """Autograd's own formula, with the given y in place of the one that the forward saves."""
+
+    def backward(dy: Any, y: Any) -> Any:
+        x = torch.ones_like(y, requires_grad=True)
+        with torch.autograd.graph.saved_tensors_hooks(lambda _: y, lambda saved: saved):
+            return torch.autograd.grad(function(x), x, dy)
+
+    return takes_output(backward)
+
+
+def plain(name: str) -> Kernel:
+    return lambda _, *inputs: getattr(torch, name)(*inputs)
+
+
+def reduction(name: str) -> Kernel:
+    return lambda a, x: getattr(torch, name)(x, reduced_axes(a, x), keepdim=a.keep_axes)
+
+
+FORWARDS: dict[str, Kernel] = {
+    **normalisation.FORWARDS,
+    **{name: plain(name) for name in ("relu", "sigmoid", "tanh", "exp", "log", "sqrt", "rsqrt")},
+    **{name: plain(name) for name in ("abs", "mul", "div", "pow", "maximum", "matmul")},
+    **{name: reduction(name) for name in ("sum", "mean", "amax", "logsumexp")},
+    "softmax": lambda a, x: x.softmax(a.axis),
+    "log_softmax": lambda a, x: x.log_softmax(a.axis),
+    "cross_entropy": lambda a, x, t, w: functional.cross_entropy(x, t, optional(w), **vars(a)),
+    "bce_with_logits": bce_with_logits,
+    "mse_loss": lambda a, x, target: functional.mse_loss(x, target, reduction=a.reduction),
+    "linear": lambda _, x, weight, bias: functional.linear(x, weight, optional(bias)),
+    "conv2d": convolution(is_transposed=False),
+    "conv_transpose2d": convolution(is_transposed=True),
+    "scaled_dot_product_attention": attention,
+    "max_pool2d": image(lambda a, x: functional.max_pool2d(x, **vars(a))),
+    "avg_pool2d": image(lambda a, x: aten.avg_pool2d(x, *average_window(a))),
+    "adaptive_avg_pool2d": image(lambda a, x: functional.adaptive_avg_pool2d(x, a.output_size)),
+    "resize_bilinear": image(
+        lambda a, x: functional.interpolate(
+            x, a.output_size, mode="bilinear", align_corners=a.align_corners
+        )
+    ),
+    "resize_nearest": image(lambda a, x: functional.interpolate(x, a.output_size)),
+    "leaky_relu": lambda a, x: functional.leaky_relu(x, a.negative_slope),
+    "elu": lambda a, x: functional.elu(x, a.alpha),
+    "softplus": lambda a, x: functional.softplus(x, a.beta, a.threshold),
+    "hardswish": lambda _, x: functional.hardswish(x),
+    "silu": lambda _, x: functional.silu(x),
+    "gelu": lambda a, x: functional.gelu(x, approximate=a.approximate),
+    "clamp": lambda a, x: x.clamp(a.min, None if a.max == math.inf else a.max),
+    "add": lambda a, left, right: torch.add(left, right, alpha=a.alpha),
+    "sub": lambda a, left, right: torch.sub(left, right, alpha=a.alpha),
+    "where": lambda _, left, right, condition: torch.where(condition, left, right),
+    "var": lambda a, x: x.var(reduced_axes(a, x), correction=a.correction, keepdim=a.keep_axes),
+    "prod": product,
+    "cumsum": lambda a, x: x.cumsum(a.axis),
+    "constant_pad": constant_pad,
+    "reflect_pad": pad("reflect"),
+    "replicate_pad": pad("replicate"),
+    "flip": lambda a, x: x.flip(a.axes),
+    "permute": lambda a, x: x.permute(a.order),
+    "slice": lambda a, x: aten.slice(x, a.axis, a.start, a.end, a.step),
+    "concat": lambda a, *parts: torch.cat(parts, a.axis),
+    "gather": lambda a, x, index: x.gather(a.axis, index),
+    "scatter_add": lambda a, x, index, source: x.scatter_add(a.axis, index, source),
+    "embedding": lambda a, weight, index: functional.embedding(
+        index, weight, None if a.padding_index < 0 else a.padding_index
+    ),
+}
+
+BACKWARDS: dict[str, Kernel] = {
+    **normalisation.BACKWARDS,
+    "softmax": lambda a, dy, y: aten._softmax_backward_data(dy, y, a.axis, y.dtype),
+    "log_softmax": lambda a, dy, y: aten._log_softmax_backward_data(dy, y, a.axis, y.dtype),
+    "conv2d": convolution_backward,
+    "conv_transpose2d": convolution_backward,
+    "max_pool2d": max_pool_backward,
+    "avg_pool2d": lambda a, dy, x: aten.avg_pool2d_backward(dy, x, *average_window(a)),
+    "adaptive_avg_pool2d": lambda _, dy, x: aten._adaptive_avg_pool2d_backward(dy, x),
+    "resize_bilinear": lambda a, dy, x: aten.upsample_bilinear2d_backward(
+        dy, a.output_size, x.shape, a.align_corners
+    ),
+    "resize_nearest": lambda a, dy, x: aten.upsample_nearest2d_backward(dy, a.output_size, x.shape),
+    "relu": lambda _, dy, saved: aten.threshold_backward(dy, saved, 0),
+    "leaky_relu": lambda a, dy, x: aten.leaky_relu_backward(dy, x, a.negative_slope, False),
+    "elu": lambda a, dy, saved: aten.elu_backward(dy, a.alpha, 1, 1, from_output(a), saved),
+    "softplus": lambda a, dy, x: aten.softplus_backward(dy, x, a.beta, a.threshold),
+    "hardswish": lambda _, dy, x: aten.hardswish_backward(dy, x),
+    "silu": lambda _, dy, x: aten.silu_backward(dy, x),
+    "gelu": lambda a, dy, x: aten.gelu_backward(dy, x, approximate=a.approximate),
+    "sigmoid": takes_output(aten.sigmoid_backward),
+    "tanh": takes_output(aten.tanh_backward),
+    "exp": through_saved_output(torch.exp),
+    "sqrt": through_saved_output(torch.sqrt),
+    "rsqrt": through_saved_output(torch.rsqrt),
+    "reflect_pad": pad_backward("reflection"),
+    "replicate_pad": pad_backward("replication"),
+    "embedding": lambda a, dy, weight, index: aten.embedding_dense_backward(
+        dy, index, len(weight), a.padding_index, False
+    ),
+}
+
+
+def dropout_backward(given: Attributes, dy: Any, x: Any, mask: Any) -> Any:
+    require(dy.shape == torch.broadcast_shapes(x.shape, mask.shape), "dy must have y's shape")
+    decline_if(x.shape != mask.shape, "PyTorch's mask has x's shape")
+    return aten.native_dropout_backward(dy, mask, 1 / (1 - given.p))
+
+
+# Backwards that check their own arguments. PyTorch's forward of dropout takes no mask.
+ALONE: dict[str, Kernel] = {
+    "constant_pad_grad": constant_pad_backward,
+    "dropout_grad": dropout_backward,
+    "fused_batch_norm_grad": normalisation.batch_norm_backward,
+}
+
+# Those whose CUDA kernels PyTorch documents as not deterministic.
+USE_ATOMICS = {
+    *("adaptive_avg_pool2d_grad", "resize_bilinear_grad", "reflect_pad_grad", "replicate_pad_grad"),
+    *("conv2d_grad", "conv_transpose2d", "conv_transpose2d_grad", "gather_grad", "scatter_add"),
+    *("cross_entropy", "cumsum", "cumsum_grad", "scaled_dot_product_attention_grad"),
+}
+
+
+class Adapter:
+    def __init__(self, device: str) -> None:
+        self._tensors = Tensors(device)
+        self.description = self._tensors.description
+        warnings.simplefilter("ignore")
+        torch.backends.cudnn.allow_tf32 = False  # Nothing declares it.
+
+    def has(self, op: str, dtype: str) -> bool:
+        return (op in ALONE or op.removesuffix(GRAD) in FORWARDS) and self._tensors.has(dtype)
+
+    def has_atomics(self, op: str) -> bool:
+        return self._tensors.device.type != "cpu" and op in USE_ATOMICS
+
+    def run(self, call: Call) -> None:
+        if torch.get_num_threads() != call.threads:
+            torch.set_num_threads(call.threads)
+        given = Attributes(**call.attributes)
+        inputs = [self._tensors.load(operand) for operand in call.inputs]
+        if call.op.endswith(GRAD) and call.op not in ALONE:
+            results = self._backward(call, given, inputs[0], inputs[1:])
+        else:
+            results = (ALONE.get(call.op) or FORWARDS[call.op])(given, *inputs)
+        listed = [results] if torch.is_tensor(results) else results
+        for result, output in zip(listed, call.outputs, strict=False):
+            if result is not None:
+                self._tensors.store(result, output)
+        self._tensors.finish(inputs, call.inputs)
+
+    def _backward(self, call: Call, given: Attributes, dy: Any, inputs: Sequence[Any]) -> Any:
+        name = call.op.removesuffix(GRAD)
+        forward = FORWARDS[name]
+        if name not in BACKWARDS:
+            wanted = differentiated(call)
+            return self._tensors.gradients(lambda *one: forward(given, *one), inputs, wanted, dy)
+        # A backward kernel trusts autograd to have run the forward and to check dy's shape.
+        y = forward(given, *inputs[: len(inputs) - normalisation.SAVED_COUNTS.get(name, 0)])
+        require(dy.shape == (y if torch.is_tensor(y) else y[0]).shape, "dy must have y's shape")
+        return BACKWARDS[name](given, dy, *inputs)

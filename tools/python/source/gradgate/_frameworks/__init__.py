@@ -1,0 +1,71 @@
+"""How operands become each framework's tensors, and how each takes a gradient."""
+
+import abc
+import importlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._call import Operand, WrongResultError
+
+Function = Callable[..., Any]
+
+MODULES = {"torch": "pytorch", "jax": "jax", "numpy": "numpy"}
+
+
+def require_type_and_shape(dtype: str, shape: Sequence[int], output: Operand) -> None:
+    """A copy would convert and broadcast, and so hide the fault."""
+    if (dtype, tuple(shape)) != (output.dtype, output.shape):
+        raise WrongResultError(
+            f"gave {output.name} as {dtype} {list(shape)}, "
+            f"and not as {output.dtype} {list(output.shape)}"
+        )
+
+
+class Framework(abc.ABC):
+    description: str  # Its version and device.
+    imports: str  # What a snippet begins with.
+
+    def has(self, dtype: str) -> bool:
+        return True
+
+    @abc.abstractmethod
+    def load(self, operand: Operand) -> Any:
+        """With the operand's own strides, if the framework's tensors have any."""
+
+    def finish(self, loaded: Sequence[Any], operands: Sequence[Operand]) -> None:
+        """Lets the engine see what a call did to inputs that were copied to a device."""
+
+    def store(self, result: Any, operand: Operand) -> None:
+        dtype = self.dtype_of(result)
+        if dtype is None:
+            raise WrongResultError(f"gave {type(result).__name__} for {operand.name}")
+        require_type_and_shape(dtype, result.shape, operand)
+        self.copy(result, operand)
+
+    @abc.abstractmethod
+    def dtype_of(self, value: Any) -> str | None:
+        """None for anything but one of its tensors."""
+
+    @abc.abstractmethod
+    def copy(self, result: Any, operand: Operand) -> None: ...
+
+    @abc.abstractmethod
+    def gradients(
+        self, function: Function, inputs: Sequence[Any], wanted: Sequence[int], upstream: Any
+    ) -> Sequence[Any]:
+        """Of a function with one result, for the inputs at the wanted places."""
+
+    @abc.abstractmethod
+    def tensor_source(self, values: str, dtype: str, strides: Sequence[int], offset: int) -> str:
+        """An expression for a tensor, from one for its values as a NumPy array."""
+
+    @abc.abstractmethod
+    def gradient_source(self, call: str, wanted: Sequence[str], upstream: str) -> list[str]:
+        """Lines that end with the gradients in a variable of that name."""
+
+
+def open_framework(name: str, device: str) -> Framework:
+    if name not in MODULES:
+        raise ValueError(f"framework is {name!r}, and not one of {', '.join(MODULES)}")
+    framework: Framework = importlib.import_module(f".{MODULES[name]}", __name__).Tensors(device)
+    return framework
