@@ -66,15 +66,17 @@ std::vector<BackendSource> sources_of(const Arguments& arguments,
 }
 
 RunOptions run_options_of(const Arguments& arguments) {
-  RunOptions options{.selection = {arguments.ops, {}, arguments.shape, arguments.attributes},
-                     .level = parse_level(arguments.level),
-                     .cases = arguments.cases,
-                     .seconds = arguments.seconds,
-                     .jobs = arguments.jobs.value_or(default_jobs()),
-                     .gate = gate_of(arguments),
-                     .strict = arguments.strict,
-                     .invocation = {arguments.program},
-                     .stop = &stop_requested};
+  // Selection is named since GCC 12 destroys a bare nested aggregate twice if a later field throws.
+  RunOptions options{
+      .selection = Selection{arguments.ops, {}, arguments.shape, arguments.attributes},
+      .level = parse_level(arguments.level),
+      .cases = arguments.cases,
+      .seconds = arguments.seconds,
+      .jobs = arguments.jobs.value_or(default_jobs()),
+      .gate = gate_of(arguments),
+      .strict = arguments.strict,
+      .invocation = {arguments.program},
+      .stop = &stop_requested};
   for (const std::string& name : arguments.dtypes)
     options.selection.dtypes.push_back(parse_dtype(name));
   if (arguments.seed)
