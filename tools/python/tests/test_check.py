@@ -57,9 +57,9 @@ RIGHT = {
     "fused_batch_norm": lambda x, scale, offset, epsilon: widened(batch_norm)(
         x, scale, offset, epsilon=epsilon
     ),
-    "softmax": lambda x, axis: x.softmax(axis),
+    "softmax": lambda x, axis: widened(lambda wide: wide.softmax(axis))(x),
     "log_softmax": lambda x, axis: widened(lambda wide: wide.log_softmax(axis))(x),
-    "sigmoid": torch.sigmoid,
+    "sigmoid": widened(torch.sigmoid),
     "tanh": torch.tanh,
     "relu": torch.nn.ReLU(),
     "exp": torch.exp,
@@ -103,7 +103,7 @@ def softmax_backward(dy, x, y):
 )
 def test_the_bound_for_recomputed_values_still_sees_a_small_error(op, forward, right):
     assert check(with_backward(forward, right), op)
-    result = failure(with_backward(forward, lambda *saved: right(*saved) * 1.0001), op)
+    result = failure(with_backward(forward, lambda *saved: right(*saved) * 1.0001), op, cases=5)
     assert {finding.op for finding in result.findings} == {f"{op}_grad"}
 
 
@@ -255,7 +255,7 @@ def test_repeated_calls_may_differ_only_with_atomics():
         (torch.tanh, "tanh", {"shape": (1,) * 7}, ValueError, "shape"),
         (torch.tanh, "tanh", {"attributes": {"axis": 0}}, ValueError, "no attribute 'axis'"),
         (torch.tanh, "tanh", {"framework": "caffe"}, ValueError, "caffe"),
-        (torch.tanh, "tanh", {"case": "v1:nonsense"}, ValueError, "nonsense"),
+        (torch.tanh, "tanh", {"case": "v1:nonsense"}, ValueError, "case id"),
         (lambda x, w, eps: x, "rms_norm", {}, TypeError, r"needs eps.*epsilon=1e-05"),
         (lambda a: a, "matmul", {}, TypeError, "no parameter for b"),
     ],

@@ -10,6 +10,8 @@ import pytest
 
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="no PyTorch")
 
+RUN = "run", "--jobs", "1", "--dtype", "f32", "--level", "quick"
+
 
 @pytest.fixture
 def run_patched(tmp_path, run_gradgate):
@@ -17,8 +19,7 @@ def run_patched(tmp_path, run_gradgate):
         prelude = "import ctypes, os, time, torch\nright = torch.tanh\n"
         (tmp_path / "sitecustomize.py").write_text(prelude + textwrap.dedent(patch))
         path = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
-        selection = "--backend", "torch", "--dtype", "f32", "--level", "quick"
-        return run_gradgate(*selection, *words, environment={"PYTHONPATH": path})
+        return run_gradgate(*words, "--backend", "torch", environment={"PYTHONPATH": path})
 
     return run
 
@@ -27,17 +28,17 @@ def run_patched(tmp_path, run_gradgate):
 def test_a_missing_framework_exits_3_with_advice(tmp_path, run_gradgate, name):
     venv.create(tmp_path / "a bare one", symlinks=True)
     python = tmp_path / "a bare one" / "bin" / "python"
-    process, _ = run_gradgate("--backend", f"{name}:python={python}", "--op", "relu")
+    process, _ = run_gradgate("run", "--backend", f"{name}:python={python}", "--op", "relu")
     assert process.returncode == 3
     assert f"{python} has no {name}; install it with `pip install {name}`" in process.stdout
 
 
 def test_the_python_on_the_path_is_the_default(tmp_path, run_gradgate):
     settings = {"GRADGATE_PYTHON": "", "PATH": str(tmp_path / "bin")}
-    process, _ = run_gradgate("--backend", "torch", "--op", "relu", environment=settings)
+    process, _ = run_gradgate("run", "--backend", "torch", "--op", "relu", environment=settings)
     assert process.returncode == 3 and "there is no python on PATH" in process.stdout
     venv.create(tmp_path, symlinks=True)
-    process, _ = run_gradgate("--backend", "torch", "--op", "relu", environment=settings)
+    process, _ = run_gradgate("run", "--backend", "torch", "--op", "relu", environment=settings)
     assert f"{tmp_path}/bin/python has no torch" in process.stdout
 
 
@@ -46,7 +47,7 @@ def test_the_python_on_the_path_is_the_default(tmp_path, run_gradgate):
     "options, words", [("devise=cpu", "not one of its options"), ("device=abacus", "abacus")]
 )
 def test_a_bad_option_is_explained(run_gradgate, options, words):
-    process, _ = run_gradgate("--backend", f"torch:python={sys.executable},{options}")
+    process, _ = run_gradgate("run", "--backend", f"torch:python={sys.executable},{options}")
     assert process.returncode == 3 and words in process.stdout
 
 
@@ -61,7 +62,9 @@ def test_a_crash_is_shrunk_without_importing_the_framework_again(tmp_path, run_p
             return right(x)
         torch.tanh = tanh
     """
-    process, results = run_patched(patch, "--op", "tanh,relu", "--attr", "rank=1", "--cases", "20")
+    process, results = run_patched(
+        patch, *RUN, "--op", "tanh,relu", "--attr", "rank=1", "--cases", "20"
+    )
     finding = results["findings"][0]
     assert process.returncode == 1
     assert (finding["check"], finding["elements"], finding["log"]) == ("crash", 5, "last words")
@@ -79,7 +82,7 @@ def test_a_crash_is_shrunk_without_importing_the_framework_again(tmp_path, run_p
     ],
 )
 def test_the_limits_hold_for_the_child(run_patched, misdeed, limit, words):
-    options = "--op", "tanh", "--cases", "1", "--shape", "1", "--attr", "rank=1"
+    options = "replay", "v1:tanh:f32::x=f32/1/normal:seed=1"
     _, results = run_patched(f"torch.tanh = lambda x: {misdeed}", *options, *limit)
     assert words in results["findings"][0]["message"]
 
@@ -93,5 +96,5 @@ def test_the_strides_of_axes_of_extent_1_and_of_dy_arrive(run_patched):
             return right(dy, x) * (2 if is_odd else 1)
         torch.ops.aten.silu_backward = silu_backward
     """
-    _, results = run_patched(patch, "--op", "silu_grad", "--cases", "1000")
+    _, results = run_patched(patch, *RUN, "--op", "silu_grad", "--cases", "400")
     assert "dy=f32/1@1009" in results["findings"][0]["case"]

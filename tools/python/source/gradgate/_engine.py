@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import socket
 import subprocess
 import tempfile
@@ -38,7 +39,10 @@ class Engine:
         self._errors.seek(0)
         printed = self._errors.read().decode(errors="replace")
         if ERROR_PREFIX in printed:
-            return ValueError(printed.partition(ERROR_PREFIX)[2].strip())
+            reason = printed.partition(ERROR_PREFIX)[2].strip()
+            # The engine names the program's options, and the caller knows them as arguments.
+            reason = reason.replace("--attr fits no", "shape, attributes and the signature fit no")
+            return ValueError(re.sub(r"^--(attr\b)?", lambda m: "attributes" * bool(m[1]), reason))
         return RuntimeError(f"gradgate's engine ended with status {code}: {printed[-2000:]}")
 
 

@@ -106,7 +106,7 @@ def read_finding(entry: dict[str, Any], out: Path, subject: Subject, replay: str
     case = json.loads((folder / "case.json").read_text(encoding="utf-8"))
     inputs = {name: StoredInput(folder, stored) for name, stored in case["inputs"].items()}
     attributes = {
-        name: attribute_value(default, case["attributes"][name])
+        name: attribute_value(default, case["attributes"].get(name, default))
         for name, default in subject.op.attributes.items()
     }
     lines = [f"gradgate.check({replay}, case={entry['case']!r})"]

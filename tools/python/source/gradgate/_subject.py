@@ -1,5 +1,6 @@
 """A user's function as a backend, and the cases that it takes."""
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -92,6 +93,9 @@ class Subject:
 
     def _run(self, call: Call) -> None:
         is_backward = call.op != self.op.name
+        # A backward lacks the attributes that its result does not depend on.
+        usual = self.op.attributes | {name: choices[0] for name, choices in self.pinned.items()}
+        call = dataclasses.replace(call, attributes=usual | call.attributes)
         operands = call.inputs[is_backward:]
         # A backward that needs no input is not given one, and any of its gradient's shape will do.
         self._require_taken(call, operands or call.outputs)
@@ -144,5 +148,4 @@ class Subject:
 
 
 def zeros_like(operand: Operand) -> Operand:
-    buffer = memoryview(bytearray(len(operand.buffer)))
-    return Operand(**{**vars(operand), "buffer": buffer})
+    return dataclasses.replace(operand, buffer=memoryview(bytearray(len(operand.buffer))))
