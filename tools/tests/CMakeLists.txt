@@ -38,5 +38,6 @@ endif()
 # A consumer of a sanitized library would need the same flags.
 if(NOT GRADGATE_SANITIZE)
   add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install_test ${PROJECT_BINARY_DIR})
-  set_tests_properties(install PROPERTIES LABELS vendor_kit TIMEOUT 900)
+  set(same_tools CMAKE_GENERATOR=${CMAKE_GENERATOR} CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER})
+  set_tests_properties(install PROPERTIES LABELS vendor_kit TIMEOUT 900 ENVIRONMENT "${same_tools}")
 endif()
