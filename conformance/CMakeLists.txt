@@ -20,6 +20,9 @@ add_library(gradgate_conformance STATIC
             cases/manifest.cpp cases/npy.cpp cases/spelling.cpp
             checks/checker.cpp checks/comparison.cpp checks/exact.cpp checks/execution.cpp
             checks/gradient.cpp checks/judge.cpp
+            gate/baseline.cpp gate/baseline_file.cpp gate/decision.cpp gate/drafting.cpp
+            gate/facts.cpp gate/known_cases.cpp gate/merge.cpp gate/sighting.cpp
+            corpus.cpp group_run.cpp scope.cpp
             search/extent_conditions.cpp search/generator.cpp search/investigation.cpp
             search/heat_map.cpp machine.cpp
             search/pattern.cpp search/plan.cpp search/prober.cpp search/shrink.cpp
@@ -33,6 +36,9 @@ set_source_files_properties(backends/locate.cpp PROPERTIES COMPILE_DEFINITIONS
                             GRADGATE_LIBRARY_DIRECTORY="${GRADGATE_LIBRARY_DIRECTORY}")
 set_source_files_properties(report.cpp PROPERTIES COMPILE_DEFINITIONS
                             GRADGATE_VERSION="${PROJECT_VERSION}")
+# These run once or seldom, and compile in half the time unoptimized.
+set_source_files_properties(gate/baseline_file.cpp gate/decision.cpp gate/drafting.cpp gate/merge.cpp
+                            corpus.cpp scope.cpp PROPERTIES COMPILE_OPTIONS -O0)
 add_dependencies(gradgate_conformance gradgate-worker)
 
 add_subdirectory(zoo)

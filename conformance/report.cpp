@@ -11,16 +11,18 @@
 
 namespace gradgate {
 
+Finding finding_of(const Case& description, const Outcome& outcome) {
+  return {.op = description.op->name,
+          .dtype = name_of(description.dtype),
+          .verdict = outcome.verdict,
+          .check = outcome.check,
+          .evidence = outcome.evidence,
+          .case_id = case_id(description),
+          .elements = description.largest_operand()};
+}
+
 FoundCase FoundCase::of(Trial trial, Outcome outcome) {
-  const Case& description = trial.description;
-  FoundCase found;
-  found.finding.op = description.op->name;
-  found.finding.dtype = name_of(description.dtype);
-  found.finding.verdict = outcome.verdict;
-  found.finding.check = outcome.check;
-  found.finding.evidence = std::move(outcome.evidence);
-  found.finding.case_id = case_id(description);
-  found.finding.elements = description.largest_operand();
+  FoundCase found{finding_of(trial.description, outcome)};
   found.contents = {std::move(trial), std::move(outcome.outputs), found.finding.case_id};
   return found;
 }
@@ -58,19 +60,21 @@ Report::Report(std::string command, const Gate& gate)
 
 void Report::add(FoundCase found) {
   if (found.contents.producer.empty()) found.contents.producer = found.finding.backend;
+  cases.push_back({results.findings.size(), std::move(found.contents), std::move(found.facts)});
   results.findings.push_back(std::move(found.finding));
-  cases.push_back(std::move(found.contents));
 }
 
 void Report::save_cases(const std::filesystem::path& directory) {
-  for (std::size_t index = 0; index < cases.size(); ++index) {
-    Finding& finding = results.findings[index];
+  for (const Unsaved& unsaved : cases) {
+    Finding& finding = results.findings[unsaved.finding];
     // The name depends on the case, so that runs into one folder add to it and lose nothing.
     const std::uint64_t digest =
         stream_key(0, finding.backend + "\n" + finding.case_id + "\n" + finding.path);
     finding.folder = fmt::format("failures/{}-{}-{}-{:010x}", finding.op, finding.dtype,
                                  name_of(finding.check), digest >> 24);
-    write_case_folder(directory / finding.folder, cases[index]);
+    write_case_folder(directory / finding.folder, unsaved.contents);
+    const std::string facts = unsaved.facts.text();
+    if (!facts.empty()) write_file(directory / finding.folder / kFactsFileName, {facts});
   }
 }
 
@@ -90,15 +94,12 @@ void Tally::add(std::int64_t index, const Outcome& outcome) {
     first_declined_ = index;
     group_.declined = outcome.evidence.front().message;
   }
-  if (outcome.was_judged) {
-    meets_no_class_ = meets_no_class_ || !outcome.arithmetic;
-    loosest_ = std::max(loosest_, outcome.arithmetic);
-  }
+  if (outcome.was_judged) class_met_.add(outcome.arithmetic);
 }
 
 Group Tally::group() const {
   Group result = group_;
-  if (loosest_ && !meets_no_class_) result.arithmetic = name_of(*loosest_);
+  if (const auto met = class_met_.by_all()) result.arithmetic = name_of(*met);
   return result;
 }
 
@@ -106,10 +107,9 @@ void note_powerless_groups(Results& results) {
   for (const Group& group : results.groups) {
     const std::int64_t ran = group.counts[Verdict::inconclusive] + group.counts[Verdict::imprecise];
     if (group.is_checked() || ran == 0) continue;
-    results.unchecked.push_back(fmt::format(
-        "{} in {} on {}: no case was conclusive, since each had an output whose bound is too wide "
-        "to reject a 25% error",
-        group.op, group.dtype, group.backend));
+    results.unchecked.push_back(group.title() +
+                                ": no case was conclusive, since each had an output whose bound is "
+                                "too wide to reject a 25% error");
   }
 }
 

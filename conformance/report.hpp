@@ -1,20 +1,30 @@
 // Results together with the tensors of their findings, and how outcomes add up to them.
 #pragma once
 
+#include <algorithm>
 #include <filesystem>
 #include <string>
 #include <vector>
 
 #include "conformance/checks/outcome.hpp"
+#include "conformance/gate/facts.hpp"
 
 namespace gradgate {
+
+// Beside a saved case, so that a baseline can tell whether it is a known failure.
+inline constexpr std::string_view kFactsFileName = "facts.txt";
+
+// The backend and the replay line are left to the caller.
+Finding finding_of(const Case& description, const Outcome& outcome);
 
 struct FoundCase {
   Finding finding;
   CaseFolder contents;
   int repeats = 1;  // How often a replay must try.
+  Facts facts;
+  std::vector<std::int64_t> indices;  // Of the generated cases that it stands for.
 
-  // Of a case made from its id. The backend and the replay line are left to the caller.
+  // Of a case made from its id.
   static FoundCase of(Trial trial, Outcome outcome);
 };
 
@@ -29,15 +39,35 @@ struct Invocation {
 };
 
 struct Report {
+  struct Unsaved {
+    std::size_t finding;
+    CaseFolder contents;
+    Facts facts;
+  };
+
   Results results;
-  std::vector<CaseFolder> cases;  // One for each finding.
+  std::vector<Unsaved> cases;
 
   Report(std::string command, const Gate& gate);
 
   void add(FoundCase found);
 
-  // Writes each finding's case under failures/, and notes the folder in the finding.
+  // Writes each case under failures/, and notes the folder in its finding.
   void save_cases(const std::filesystem::path& directory);
+};
+
+// The tightest class of arithmetic that each of some cases met.
+class ClassMet {
+ public:
+  void add(std::optional<Arithmetic> met) {
+    meets_none_ = meets_none_ || !met;
+    loosest_ = std::max(loosest_, met);
+  }
+  std::optional<Arithmetic> by_all() const { return meets_none_ ? std::nullopt : loosest_; }
+
+ private:
+  std::optional<Arithmetic> loosest_;
+  bool meets_none_ = false;
 };
 
 // Sums the outcomes of one group, in any order, to the same result.
@@ -48,14 +78,14 @@ class Tally {
   void add(std::int64_t index, const Outcome& outcome);
   Group group() const;
 
+  const std::string& backend() const { return group_.backend; }
   Counts& counts() { return group_.counts; }
   void declare(std::vector<std::string> phrases) { group_.declared = std::move(phrases); }
 
  private:
   Group group_;
   std::int64_t first_declined_ = -1;
-  std::optional<Arithmetic> loosest_;
-  bool meets_no_class_ = false;
+  ClassMet class_met_;
 };
 
 // Notes each group that ran and still shows nothing.

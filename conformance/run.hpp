@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "conformance/backends/backend.hpp"
+#include "conformance/gate/baseline.hpp"
 #include "conformance/report.hpp"
 #include "conformance/selection.hpp"
 
@@ -32,6 +33,12 @@ struct RunOptions {
   bool stops_at_first_failure = false;  // Of each backend.
   bool investigates = true;             // Otherwise each symptom is reported as it first appeared.
   Invocation invocation;
+
+  std::vector<std::filesystem::path> corpus;  // Case folders, which are replayed first.
+  Baseline* baseline = nullptr;
+  bool updates_baseline = false;
+  // A shard checks whole groups, so that its findings are those of one run.
+  std::optional<Shard> shard;
 
   const std::atomic<bool>* stop = nullptr;        // Ends the run early, with its results so far.
   std::function<void(const Progress&)> progress;  // Called often, from any job, one at a time.

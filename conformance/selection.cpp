@@ -32,10 +32,6 @@ Pins parse_shape(const std::string& text) {
   return pins;
 }
 
-bool matches(const std::string& pattern, const std::string& name) {
-  return fnmatch(pattern.c_str(), name.c_str(), FNM_CASEFOLD) == 0;
-}
-
 struct Match {
   std::vector<std::string> patterns;
   const Alias* alias = nullptr;  // Narrows the op, unless something else chose it too.
@@ -46,9 +42,9 @@ Match match(const Op& op, const std::vector<std::string>& patterns) {
   int names = 0;
   for (const std::string& pattern : patterns) {
     const int before = names;
-    names += matches(pattern, op.name) ? 2 : 0;
+    names += matches_glob(pattern, op.name) ? 2 : 0;
     for (const Alias& alias : op.aliases) {
-      if (!matches(pattern, alias.name)) continue;
+      if (!matches_glob(pattern, alias.name)) continue;
       result.alias = &alias;
       ++names;
     }
@@ -88,9 +84,17 @@ void pin_attributes(const std::vector<std::string>& settings, std::vector<Subjec
 
 }  // namespace
 
+bool is_glob(const std::string& pattern) {
+  return pattern.find_first_of("*?[") != std::string::npos;
+}
+
+bool matches_glob(const std::string& pattern, const std::string& name) {
+  return fnmatch(pattern.c_str(), name.c_str(), FNM_CASEFOLD) == 0;
+}
+
 std::vector<Subject> select(const Catalogue& catalogue, const Selection& selection) {
   for (const std::string& pattern : selection.ops) {
-    if (pattern.find_first_of("*?[") == std::string::npos) find_op(catalogue, pattern);
+    if (!is_glob(pattern)) find_op(catalogue, pattern);
   }
   const Pins shape = with_context("--shape", [&] { return parse_shape(selection.shape); });
   std::vector<Subject> subjects;

@@ -23,6 +23,9 @@ struct Subject {
   std::vector<std::string> patterns;  // Those of Selection::ops that chose it.
 };
 
+bool is_glob(const std::string& pattern);
+bool matches_glob(const std::string& pattern, const std::string& name);  // In any letter case.
+
 // In the catalogue's order. A glob may match nothing, but an unknown name, attribute or value is an
 // InputError.
 std::vector<Subject> select(const Catalogue& catalogue, const Selection& selection);

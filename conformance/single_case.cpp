@@ -15,11 +15,9 @@
 #include "reference/text.hpp"
 
 namespace gradgate {
-namespace {
 
 namespace fs = std::filesystem;
 
-// Lets the arbiter have the last word, and describes what is left as a finding.
 std::optional<FoundCase> confirm(const CaseFolder& folder, const std::string& path,
                                  Outcome& outcome, const Gate& gate, const Liberties& liberties) {
   if (!outcome.is_finding()) return std::nullopt;
@@ -44,6 +42,8 @@ std::optional<FoundCase> confirm(const CaseFolder& folder, const std::string& pa
   }
   return found;
 }
+
+namespace {
 
 // A path that no program would take for an option.
 std::string as_argument(const fs::path& path) {

@@ -23,6 +23,10 @@ Report replay(const Catalogue& catalogue, const std::string& target,
               const std::vector<BackendSource>& backends, const Gate& gate, int repeats,
               const Invocation& invocation);
 
+// Lets the arbiter have the last word, and describes what is left as a finding.
+std::optional<FoundCase> confirm(const CaseFolder& folder, const std::string& path,
+                                 Outcome& outcome, const Gate& gate, const Liberties& liberties);
+
 using ReplayLine = std::function<std::string(const std::string& backend)>;
 
 // As replay, for a case that is already in memory. path says where it came from, if anywhere.

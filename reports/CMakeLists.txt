@@ -10,7 +10,7 @@ add_custom_command(OUTPUT html_assets.cpp
 
 add_library(gradgate_reports STATIC
             html/findings.cpp html/matrix.cpp html/page.cpp html/summary.cpp html_assets.cpp
-            json.cpp json_figures.cpp junit.cpp terminal.cpp wording.cpp)
+            changes.cpp json.cpp json_figures.cpp junit.cpp markdown.cpp terminal.cpp wording.cpp)
 target_link_libraries(gradgate_reports
                       PUBLIC gradgate_headers PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
 

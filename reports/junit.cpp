@@ -30,30 +30,34 @@ struct Suite {
 
 void add_group(Suite& suite, const Results& results, const Group& group) {
   std::string title;
-  std::string text;
+  std::string failures;
+  std::string reason;
+  std::string others;
   for (const Finding& finding : results.findings) {
-    const bool is_its =
-        finding.backend == group.backend && finding.op == group.op && finding.dtype == group.dtype;
-    if (!is_its || (finding.verdict != Verdict::fail && !results.strict)) continue;
-    if (title.empty()) title = finding_title(finding);
-    text += finding_title(finding) + "\n";
-    for (const Detail& detail : finding_details(finding))
-      text += detail.label + ": " + detail.text + "\n";
-    text += "replay: " + finding.replay + "\n\n";
+    if (!group.has(finding)) continue;
+    const bool is_new = finding.known.empty() && fails_the_gate(finding.verdict, results.strict);
+    (is_new ? failures : others) += finding_title(finding) + "\n" + finding_text(finding) + "\n\n";
+    if (is_new && title.empty()) title = finding_title(finding);
+    if (reason.empty()) reason = finding.known;
   }
   std::string body;
   if (!title.empty()) {
     ++suite.failures;
     body = fmt::format(R"(<failure type="conformance" message="{}">{}</failure>)",
-                       markup_text(title), markup_text(text));
+                       markup_text(title), markup_text(failures));
+  } else if (!reason.empty()) {
+    // As pytest writes an expected failure: neither red nor green.
+    ++suite.skipped;
+    body = fmt::format(R"(<skipped message="known failure: {}"/>)", markup_text(reason));
   } else if (!group.is_checked()) {
     ++suite.skipped;
     body = fmt::format(
         R"(<skipped message="{}"/>)",
         markup_text(group.declined.empty() ? "no case was conclusive" : group.declined));
   }
-  suite.add(group.backend + "." + group.op, group.dtype,
-            body + "<system-out>" + counts_text(group.counts) + "</system-out>");
+  suite.add(
+      group.backend + "." + group.op, group.dtype,
+      body + "<system-out>" + markup_text(others) + counts_text(group.counts) + "</system-out>");
 }
 
 }  // namespace
@@ -64,6 +68,10 @@ std::string junit_report(const Results& results) {
   for (const std::string& error : results.errors) suite.add_error("bad input", error);
   for (const std::string& gap : results.unchecked) suite.add_error("not checked", gap);
   if (!results.complete) suite.add_error("interrupted", "the run was interrupted");
+  // A server that reads only this file must never take the run for greener than it is.
+  if (suite.failures + suite.errors == 0 && exit_status(results) != kConforms) {
+    suite.add_error("not checked", headline(results));
+  }
   const std::string totals = fmt::format(R"(name="gradgate" tests="{}" failures="{}" errors="{}")",
                                          suite.tests, suite.failures, suite.errors);
   return fmt::format(

@@ -36,6 +36,9 @@ class Terminal {
       if (backend.available) add_groups(backend);
     }
     add_findings();
+    for (const Finding& finding : results_.findings) {
+      if (!finding.known.empty()) text_ += "known: " + indented(known_text(finding)) + "\n";
+    }
     for (const std::string& note : results_.notes) text_ += "note: " + indented(note) + "\n";
     for (const std::string& gap : results_.unchecked) {
       text_ += paint("not checked:", kYellow) + " " + indented(gap) + "\n";
@@ -52,6 +55,12 @@ class Terminal {
     return has_colour_ ? fmt::format("\x1b[1;{}m{}\x1b[0m", int{colour}, words) : words;
   }
 
+  bool has_new_failure(const Group& group) const {
+    return std::ranges::any_of(results_.findings, [&](const Finding& one) {
+      return group.has(one) && one.verdict == Verdict::fail && one.known.empty();
+    });
+  }
+
   void add_groups(const BackendSummary& backend) {
     std::size_t width = 2;
     for (const Group& group : results_.groups) width = std::max(width, group.op.size());
@@ -65,7 +74,8 @@ class Terminal {
       for (const Verdict verdict : kVerdicts) {
         const std::string cell = fmt::format("  {:>{}}", with_commas(group.counts[verdict]),
                                              std::max<std::size_t>(8, name_of(verdict).size()));
-        text_ += verdict == Verdict::fail && group.counts[verdict] > 0 ? paint(cell, kRed) : cell;
+        const bool has_failed = verdict == Verdict::fail && group.counts[verdict] > 0;
+        text_ += has_failed ? paint(cell, has_new_failure(group) ? kRed : kYellow) : cell;
       }
       text_ += "  " + group.arithmetic + "\n";
     }
@@ -76,7 +86,8 @@ class Terminal {
     std::size_t shown = 0;
     for (const Verdict verdict : {Verdict::fail, Verdict::imprecise}) {
       for (const Finding& finding : results_.findings) {
-        if (finding.verdict == verdict && shown++ < kMostFindingsShown) add_finding(finding);
+        if (finding.verdict != verdict || !finding.known.empty()) continue;
+        if (shown++ < kMostFindingsShown) add_finding(finding);
       }
     }
     if (shown > kMostFindingsShown) {

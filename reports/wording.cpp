@@ -142,4 +142,17 @@ std::vector<Detail> finding_details(const Finding& finding) {
   return details;
 }
 
+std::string finding_text(const Finding& finding) {
+  std::string text;
+  for (const Detail& detail : finding_details(finding)) {
+    text += detail.label + ": " + detail.text + "\n";
+  }
+  return text + "replay: " + finding.replay;
+}
+
+std::string known_text(const Finding& finding) {
+  return fmt::format("{} ({}): {}", finding_title(finding), counted(finding.cases, "case"),
+                     finding.known);
+}
+
 }  // namespace gradgate

@@ -33,4 +33,7 @@ struct Detail {
 // All that is known of a finding but its replay line, in reading order.
 std::vector<Detail> finding_details(const Finding& finding);
 
+std::string finding_text(const Finding& finding);  // Its details and its replay line, a line each.
+std::string known_text(const Finding& finding);    // In short, with the baseline's reason.
+
 }  // namespace gradgate

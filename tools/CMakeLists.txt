@@ -2,12 +2,16 @@
 
 find_package(CLI11 2.1 REQUIRED)
 find_package(fmt REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
 
 # Also used by programs that run the suite on ops of their own.
 add_library(gradgate_program STATIC
-            cli/commands.cpp cli/describe.cpp cli/export.cpp cli/new_backend.cpp cli/output.cpp cli/program.cpp)
+            cli/baseline_option.cpp cli/commands.cpp cli/describe.cpp cli/diff_command.cpp
+            cli/export.cpp cli/merge_command.cpp cli/new_backend.cpp cli/output.cpp
+            cli/output_folder.cpp cli/program.cpp cli/report_command.cpp cli/results_file.cpp)
 target_link_libraries(gradgate_program
-                      PUBLIC gradgate_conformance gradgate_reports PRIVATE CLI11::CLI11 fmt::fmt)
+                      PUBLIC gradgate_conformance gradgate_reports
+                      PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 # Parsing arguments takes no time, and optimizing CLI11 takes a lot.
 set_source_files_properties(cli/program.cpp PROPERTIES COMPILE_OPTIONS -O0
                             COMPILE_DEFINITIONS GRADGATE_VERSION="${PROJECT_VERSION}")

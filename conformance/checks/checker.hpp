@@ -40,6 +40,7 @@ class Checker {
 
   Backend& backend() { return *backend_; }
   const Gate& gate() const { return gate_; }
+  void allow(Arithmetic arithmetic) { gate_.arithmetic = arithmetic; }
 
  private:
   Execution call(const Trial& trial, Poison poison, Patience& patience);

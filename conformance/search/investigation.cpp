@@ -54,11 +54,14 @@ class Investigator {
       };
       if (const auto lead = std::ranges::find_if(leads_, explains); lead != leads_.end()) {
         ++found_[lead->finding].finding.cases;
+        found_[lead->finding].indices.push_back(entry.index);
       } else if (latest &&
                  shrunk >= (kind.first_outcome.ran_away ? 1 : kMostShrunkForEachSymptom)) {
         ++found_[*latest].finding.cases;
         ++found_[*latest].finding.unexplained_cases;
+        found_[*latest].indices.push_back(entry.index);
       } else if (const auto finding = follow(symptom, plan, kind, entry.index)) {
+        found_[*finding].indices.push_back(entry.index);
         latest = finding;
         ++shrunk;
       }
@@ -92,7 +95,7 @@ class Investigator {
 
     const bool is_erratic = original.repeats > 1 || symptom.check == Check::determinism;
     const int tries = is_erratic ? kTriesWhenErratic : 1;
-    Prober shrinker(checker_, patience_, symptom, tries);
+    Prober shrinker(checker_, patience_, symptom, tries, failures_.is_known);
     Sample small = reproduce(
         shrink(plan, [&](const Plan& other) { return shrinker.probe(other) == Probe::fails; }),
         symptom);
@@ -107,7 +110,7 @@ class Investigator {
       ++counts_[*arbitrated];
       return std::nullopt;
     }
-    Prober diagnoser(checker_, patience_, symptom, tries);
+    Prober diagnoser(checker_, patience_, symptom, tries, failures_.is_known);
     return record(symptom, Trigger(small.plan, plan, diagnoser), original, small,
                   arbitrated == symptom.verdict);
   }
@@ -147,6 +150,7 @@ class Investigator {
       add_error_map(original.trial, original.outcome, standard, true, maps);
     }
     FoundCase found = FoundCase::of(std::move(small.trial), std::move(small.outcome));
+    found.facts = Facts(small.plan);
     found.finding.maps = std::move(maps);
     found.finding.first_case_id = case_id(original.trial.description);
     found.finding.trigger = trigger.phrases();
@@ -198,6 +202,7 @@ class Investigator {
     }
     const Plan plan = plans_(kind.first_index);
     found_.push_back(FoundCase::of(Trial::from_recipes(plan.to_case()), kind.first_outcome));
+    found_.back().facts = Facts(plan);
     found_.back().repeats = kMostRepeats;
     found_.back().finding.diagnosis = {
         "it did not fail again in a fresh process, so it depends on earlier calls or on chance"};
@@ -225,8 +230,7 @@ void Failures::add(std::int64_t index, Outcome outcome) {
   }
   if (outcome.was_judged && outcome.verdict == Verdict::fail) {
     ++wrong_count_;
-    meets_no_class_ = meets_no_class_ || !outcome.arithmetic;
-    loosest_class_ = std::max(loosest_class_, outcome.arithmetic);
+    class_met_.add(outcome.arithmetic);
   }
   Kind& kind = kinds[Symptom::of(outcome)];
   kind.entries.push_back(entry);
@@ -236,9 +240,10 @@ void Failures::add(std::int64_t index, Outcome outcome) {
 }
 
 std::optional<std::string> Failures::explaining_class(DType dtype) const {
-  if (meets_no_class_ || loosest_class_ <= Arithmetic::wide) return std::nullopt;
+  const std::optional<Arithmetic> met = class_met_.by_all();
+  if (met <= Arithmetic::wide) return std::nullopt;
   return "every case with wrong values (" + std::to_string(wrong_count_) +
-         ") is within the limits of " + class_phrase(*loosest_class_, dtype);
+         ") is within the limits of " + class_phrase(*met, dtype);
 }
 
 bool Failures::has_evidence_on(const Entry& entry, const std::string& output) const {
@@ -267,7 +272,9 @@ std::vector<FoundCase> uninvestigated(const PlanSource& plans, const Failures& f
   for (const auto& [symptom, kind] : failures.kinds) {
     const Plan plan = plans(kind.first_index);
     found.push_back(FoundCase::of(Trial::from_recipes(plan.to_case()), kind.first_outcome));
+    found.back().facts = Facts(plan);
     found.back().finding.cases = std::ssize(kind.entries);
+    for (const Failures::Entry& entry : kind.entries) found.back().indices.push_back(entry.index);
   }
   return found;
 }

@@ -32,12 +32,12 @@ class Failures {
   std::optional<std::string> explaining_class(DType dtype) const;
 
   std::map<Symptom, Kind> kinds;
+  IsKnown is_known;  // Such failures are not among these.
 
  private:
   std::vector<std::string> outputs_;
   std::int64_t wrong_count_ = 0;
-  std::optional<Arithmetic> loosest_class_;
-  bool meets_no_class_ = false;
+  ClassMet class_met_;
 };
 
 // The plan of the case with this index.

@@ -50,6 +50,7 @@ Probe Prober::probe(const Plan& plan) {
       return Probe::unknown;  // The change made the content valid, or invalid.
     }
     budget_ -= outcome.ran_away ? kRunawayCost : outcome.check == Check::crash ? kRestartCost : 0;
+    if (outcome.is_finding() && is_known_ && is_known_(plan, outcome)) return Probe::unknown;
     if (symptom_.is_shown_by(outcome)) return Probe::fails;
     if (outcome.verdict != Verdict::pass) return Probe::unknown;
   }

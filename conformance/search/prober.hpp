@@ -1,6 +1,8 @@
 // Experiments on the neighbours of a failing case, within a budget.
 #pragma once
 
+#include <functional>
+
 #include "conformance/checks/checker.hpp"
 #include "conformance/search/plan.hpp"
 
@@ -31,11 +33,19 @@ enum class Probe : std::uint8_t {
   unknown,  // Invalid, declined, powerless, another failure, or past the budget.
 };
 
+// Whether a failure is one that the gate already knows. May be empty.
+using IsKnown = std::function<bool(const Plan&, const Outcome&)>;
+
 class Prober {
  public:
-  // A failure that comes and goes gets several tries for each probe.
-  Prober(Checker& checker, Patience& patience, Symptom symptom, int tries)
-      : checker_(checker), patience_(patience), symptom_(std::move(symptom)), tries_(tries) {}
+  // A failure that comes and goes gets several tries for each probe. A known one counts as
+  // another failure, or a new fault would shrink into it.
+  Prober(Checker& checker, Patience& patience, Symptom symptom, int tries, IsKnown is_known)
+      : checker_(checker),
+        patience_(patience),
+        symptom_(std::move(symptom)),
+        tries_(tries),
+        is_known_(std::move(is_known)) {}
 
   Probe probe(const Plan& plan);
 
@@ -52,6 +62,7 @@ class Prober {
   Patience& patience_;
   Symptom symptom_;
   int tries_;
+  IsKnown is_known_;
   bool depends_on_luck_ = false;
   // In small cases. It counts work and never time, so that results do not depend on the machine.
   std::int64_t budget_ = 3000;

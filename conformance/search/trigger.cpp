@@ -40,38 +40,6 @@ Condition layout_condition(const Plan& shrunk, std::size_t operand) {
   });
 }
 
-std::string describe(const Recipe& recipe, const Recipe& plain) {
-  if (recipe.plant) {
-    const double value = recipe.plant->value;
-    return std::isnan(value)   ? "holds a NaN"
-           : std::isinf(value) ? "holds an infinity"
-           : value == 0        ? "holds an exact zero"
-                               : "holds an outlier";
-  }
-  if (recipe.distribution == Distribution::bits) return "holds arbitrary bit patterns";
-  if (std::isnan(recipe.shift)) return "is NaN";
-  if (recipe.shift != plain.shift) return "has a mean far larger than its spread";
-  if (recipe.scale != plain.scale) return recipe.scale > plain.scale ? "is large" : "is tiny";
-  if (plain.distribution == Distribution::derived) return "is not what the forward would save";
-  switch (recipe.distribution) {
-    case Distribution::positive:
-      return "is all positive";
-    case Distribution::sparse:
-      return "holds exact zeros";
-    case Distribution::integers:
-    case Distribution::powers:
-      return "holds values that repeat and add exactly";
-    case Distribution::constant:
-      return "is constant";
-    case Distribution::ramp:
-      return "is sorted";
-    case Distribution::empty:
-      return "is empty";
-    default:
-      return "is drawn as " + recipe.text();
-  }
-}
-
 std::string shown(const AttributeValue& value) {
   const std::string text = attribute_text(value);
   return text.empty() ? "empty" : text;
@@ -160,11 +128,11 @@ class Experiments {
       const Recipe& plain = plain_.recipes[input];
       if (!mends([&](Plan& plan) { plan.recipes[input] = plain; })) continue;
       const std::string& name = shrunk_.op->inputs[input].name;
-      const std::string text = describe(shrunk_.recipes[input], plain);
+      const std::string text = describe_values(shrunk_.recipes[input], plain);
       all_.push_back({Condition::decisive, "values of " + name, name + " " + text,
                       [=](const Plan& plan) {
                         return plan.recipes[input] != plain &&
-                               describe(plan.recipes[input], plain) == text;
+                               describe_values(plan.recipes[input], plain) == text;
                       },
                       ""});
     }
@@ -235,6 +203,38 @@ Condition either(Condition first, const Condition& second) {
 }
 
 }  // namespace
+
+std::string describe_values(const Recipe& recipe, const Recipe& plain) {
+  if (recipe.plant) {
+    const double value = recipe.plant->value;
+    return std::isnan(value)   ? "holds a NaN"
+           : std::isinf(value) ? "holds an infinity"
+           : value == 0        ? "holds an exact zero"
+                               : "holds an outlier";
+  }
+  if (recipe.distribution == Distribution::bits) return "holds arbitrary bit patterns";
+  if (std::isnan(recipe.shift)) return "is NaN";
+  if (recipe.shift != plain.shift) return "has a mean far larger than its spread";
+  if (recipe.scale != plain.scale) return recipe.scale > plain.scale ? "is large" : "is tiny";
+  if (plain.distribution == Distribution::derived) return "is not what the forward would save";
+  switch (recipe.distribution) {
+    case Distribution::positive:
+      return "is all positive";
+    case Distribution::sparse:
+      return "holds exact zeros";
+    case Distribution::integers:
+    case Distribution::powers:
+      return "holds values that repeat and add exactly";
+    case Distribution::constant:
+      return "is constant";
+    case Distribution::ramp:
+      return "is sorted";
+    case Distribution::empty:
+      return "is empty";
+    default:
+      return "is drawn as " + recipe.text();
+  }
+}
 
 Trigger::Trigger(const Plan& shrunk, const Plan& original, Prober& prober)
     : conditions_(Experiments(shrunk, original, prober).conditions()) {}

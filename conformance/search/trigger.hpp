@@ -24,6 +24,9 @@ struct Condition {
   std::string general_text;
 };
 
+// "holds a NaN". Baselines store these words: see gate/facts.cpp.
+std::string describe_values(const Recipe& recipe, const Recipe& plain);
+
 class Trigger {
  public:
   // From experiments around a failing plan, before and after shrinking.

@@ -5,15 +5,19 @@
 
 #include <algorithm>
 #include <csignal>
+#include <random>
 
 #include "conformance/backends/locate.hpp"
+#include "conformance/corpus.hpp"
 #include "conformance/files.hpp"
+#include "conformance/gate/merge.hpp"
 #include "conformance/own_files.hpp"
 #include "conformance/selftest.hpp"
 #include "conformance/single_case.hpp"
 #include "reference/errors.hpp"
 #include "reference/text.hpp"
 #include "reports/wording.hpp"
+#include "tools/cli/baseline_option.hpp"
 #include "tools/cli/describe.hpp"
 #include "tools/cli/output.hpp"
 
@@ -65,6 +69,33 @@ std::vector<BackendSource> sources_of(const Arguments& arguments,
   return sources;
 }
 
+std::uint64_t seed_of(const Arguments& arguments) {
+  if (!same_ignoring_case(*arguments.seed, "random")) {
+    return with_context("--seed", [&] { return parse_unsigned(*arguments.seed); });
+  }
+  if (arguments.shard) {
+    throw InputError(
+        "--seed random would give each shard another seed; give them one number, "
+        "such as the id of the job");
+  }
+  const std::uint64_t seed = std::random_device()();
+  fmt::print(stderr, "seed {}\n", seed);  // At once, in case the run is killed.
+  return seed;
+}
+
+// The failures of earlier runs into the same folder are a corpus from the first run on.
+std::vector<std::filesystem::path> corpus_of(const Arguments& arguments) {
+  std::vector<std::filesystem::path> roots;
+  for (const std::string& text : arguments.corpora) {
+    const std::filesystem::path root = (std::filesystem::path(text) / "").parent_path();
+    std::error_code ignored;
+    const bool is_yet_to_come = root.filename() == "failures" && !exists(root, ignored) &&
+                                equivalent(absolute(root).parent_path(), arguments.out, ignored);
+    if (!is_yet_to_come) roots.push_back(root);
+  }
+  return with_context("--corpus", [&] { return list_corpus(roots); });
+}
+
 RunOptions run_options_of(const Arguments& arguments) {
   // Selection is named since GCC 12 destroys a bare nested aggregate twice if a later field throws.
   RunOptions options{
@@ -79,8 +110,7 @@ RunOptions run_options_of(const Arguments& arguments) {
       .stop = &stop_requested};
   for (const std::string& name : arguments.dtypes)
     options.selection.dtypes.push_back(parse_dtype(name));
-  if (arguments.seed)
-    options.seed = with_context("--seed", [&] { return parse_unsigned(*arguments.seed); });
+  if (arguments.seed) options.seed = seed_of(arguments);
   return options;
 }
 
@@ -127,12 +157,23 @@ ExitStatus run_command(const Arguments& arguments) {
                                arguments.save),
                   arguments);
   }
+  BaselineOption baseline(arguments.suite.catalogue, arguments.baseline,
+                          arguments.updates_baseline);
+  options.baseline = baseline.get();
+  options.updates_baseline = arguments.updates_baseline;
+  options.corpus = corpus_of(arguments);
+  if (arguments.shard) {
+    options.shard = with_context("--shard", [&] { return parse_shard(*arguments.shard); });
+    options.shard->options = shard_options(backends, options);
+  }
   const auto run_with_progress = [&] {
     ProgressLine line;
     options.progress = [&](const Progress& progress) { line.update(progress); };
     return run(arguments.suite.catalogue, backends, options);
   };
-  return finish(run_with_progress(), arguments);
+  Report report = run_with_progress();
+  baseline.finish(report.results);
+  return finish(std::move(report), arguments);
 }
 
 ExitStatus verify_command(const Arguments& arguments) {

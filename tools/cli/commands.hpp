@@ -20,6 +20,9 @@ struct Arguments {
   std::vector<std::string> dtypes;
   std::vector<std::string> attributes;
   std::vector<std::string> inputs;
+  std::vector<std::string> corpora;
+  std::string baseline;
+  std::optional<std::string> shard;
   std::string save;
   std::string shape;
   std::string level = "standard";
@@ -36,6 +39,7 @@ struct Arguments {
   bool strict = false;
   bool allows_declared = false;
   bool in_process = false;
+  bool updates_baseline = false;
 };
 
 struct RunOptions;
@@ -47,6 +51,9 @@ RunOptions interruptible_options(const Arguments& arguments);
 ExitStatus run_command(const Arguments& arguments);
 ExitStatus verify_command(const Arguments& arguments);
 ExitStatus replay_command(const Arguments& arguments);
+ExitStatus merge_command(const Arguments& arguments);
+ExitStatus diff_command(const Arguments& arguments);
+ExitStatus report_command(const Arguments& arguments);
 ExitStatus list_command(const Arguments& arguments);
 ExitStatus explain_command(const Arguments& arguments);
 ExitStatus selftest_command(const Arguments& arguments);

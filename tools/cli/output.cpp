@@ -5,7 +5,6 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "conformance/files.hpp"
 #include "reference/errors.hpp"
 #include "reports/reports.hpp"
 #include "reports/wording.hpp"
@@ -20,14 +19,6 @@ constexpr const char* kClearLine = "\r\x1b[K";
 bool is_terminal(int descriptor) {
   const char* terminal = std::getenv("TERM");
   return isatty(descriptor) != 0 && (terminal == nullptr || std::string_view(terminal) != "dumb");
-}
-
-void write_files(Report& report, const std::filesystem::path& directory) {
-  make_directories(directory);
-  report.save_cases(directory);
-  write_file(directory / "results.json", {json_report(report.results)});
-  write_file(directory / "junit.xml", {junit_report(report.results)});
-  write_file(directory / "report.html", {html_report(report.results)});
 }
 
 }  // namespace
@@ -59,10 +50,11 @@ void print_error(const std::string& message) {
   std::fprintf(stderr, "gradgate: error: %s\n", printable(message).c_str());
 }
 
-ExitStatus publish(Report& report, const std::filesystem::path& directory) {
+ExitStatus publish(Report& report, const std::filesystem::path& directory,
+                   const Inherited& inherited) {
   std::string failure;
   try {
-    if (!directory.empty()) write_files(report, directory);
+    if (!directory.empty()) write_output_folder(report, inherited, directory);
   } catch (const InputError& error) {
     failure = error.what();
   }

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "conformance/run.hpp"
+#include "tools/cli/output_folder.hpp"
 
 namespace gradgate {
 
@@ -29,6 +30,7 @@ void print_error(const std::string& message);
 
 // Prints the report, and writes its files unless the directory is empty. A file that cannot be
 // written is an error that hides none of the results.
-ExitStatus publish(Report& report, const std::filesystem::path& directory);
+ExitStatus publish(Report& report, const std::filesystem::path& directory,
+                   const Inherited& inherited = {});
 
 }  // namespace gradgate

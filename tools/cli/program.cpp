@@ -57,6 +57,27 @@ void add_memory_option(CLI::App& command, Arguments& arguments) {
                            "The most that one case, or one worker, may use (default: 4096)");
 }
 
+CLI::Option* add_out_option(CLI::App& command, Arguments& arguments) {
+  return command
+      .add_option("--out", arguments.out,
+                  "Write results.json, report.html, junit.xml, summary.md and failures/ here")
+      ->type_name("DIR");
+}
+
+// Gives the flag that updates it.
+CLI::Option* add_baseline_options(CLI::App& command, Arguments& arguments) {
+  CLI::Option* file =
+      command
+          .add_option("--baseline", arguments.baseline,
+                      "Accept the failures that this file knows, and expect its coverage")
+          ->type_name("FILE")
+          ->check([](const std::string& path) { return path.empty() ? "cannot be empty" : ""; });
+  return command
+      .add_flag("--update-baseline", arguments.updates_baseline,
+                "Write what this run finds into the baseline; its reasons are kept")
+      ->needs(file);
+}
+
 void add_gate_options(CLI::App& command, Arguments& arguments) {
   command.add_flag("--strict", arguments.strict, "Also fail on imprecise results");
   command
@@ -64,10 +85,7 @@ void add_gate_options(CLI::App& command, Arguments& arguments) {
                   "The loosest class accepted in 16-bit types: wide (default), stepwise, narrow")
       ->type_name("CLASS");
   add_memory_option(command, arguments);
-  command
-      .add_option("--out", arguments.out,
-                  "Write results.json, report.html, junit.xml and failures/ here")
-      ->type_name("DIR");
+  add_out_option(command, arguments);
 }
 
 void add_call_options(CLI::App& command, Arguments& arguments) {
@@ -82,7 +100,8 @@ void add_search_options(CLI::App& command, Arguments& arguments) {
       ->delimiter(',');
   command.add_option("--level", arguments.level, "quick, standard (default) or deep")
       ->type_name("LEVEL");
-  command.add_option("--seed", arguments.seed, "Fixes every case (default: 1)")->type_name("N");
+  command.add_option("--seed", arguments.seed, "Fixes every case (default: 1)")
+      ->type_name("N|random");
   add_number<std::int64_t>(command, "--cases", arguments.cases, 0, 1000000000, "N",
                            "Cases for each op and type (default: 100, 500 or 5000, by level)");
   add_number(command, "--jobs", arguments.jobs, 1, 256, "N",
@@ -106,11 +125,20 @@ CLI::App* add_run(CLI::App& app, Arguments& arguments) {
   add_search_options(*command, arguments);
   add_pin_options(*command, arguments);
   add_number(*command, "--time", arguments.seconds, 0.001, 1e8, "SECONDS",
-             "Generate cases for this long, or until --cases is reached");
+             "Generate cases for this long, shared equally among the ops, or until --cases");
+  CLI::Option* update = add_baseline_options(*command, arguments);
+  add_list(*command, "--corpus", arguments.corpora, "DIR",
+           "First replay the case folders under DIR, such as earlier failures");
+  command
+      ->add_option("--shard", arguments.shard,
+                   "Run part I of N, counted from 1; `merge` joins the parts")
+      ->type_name("I/N")
+      ->excludes(update);
   CLI::Option* input =
       add_list(*command, "--input", arguments.inputs, "PATH",
                "Check on these files, not on generated cases; `explain OP` says which it takes")
-          ->excludes("--shape", "--cases", "--time", "--level", "--seed");
+          ->excludes("--shape", "--cases", "--time", "--level", "--seed", "--baseline", "--corpus",
+                     "--shard");
   command->add_option("--save", arguments.save, "With --input: write the outputs here, as .npy")
       ->type_name("DIR")
       ->needs(input);
@@ -174,6 +202,38 @@ CLI::App* add_replay(CLI::App& app, Arguments& arguments) {
   return command;
 }
 
+CLI::App* add_merge(CLI::App& app, Arguments& arguments) {
+  CLI::App* command = app.add_subcommand("merge", "Join the results of a run's shards");
+  command
+      ->add_option("RESULTS", arguments.targets, "Each shard's --out folder, or its results.json")
+      ->required();
+  add_baseline_options(*command, arguments);
+  add_out_option(*command, arguments);
+  command->footer(kExitStatuses);
+  return command;
+}
+
+CLI::App* add_diff(CLI::App& app, Arguments& arguments) {
+  CLI::App* command = app.add_subcommand("diff", "Show what changed between two results");
+  command
+      ->add_option("RESULTS", arguments.targets,
+                   "The earlier --out folder or results.json, and the later")
+      ->required()
+      ->expected(2);
+  command->footer("Exits with 1 if anything is worse, with 2 for bad input, and otherwise with 0.");
+  return command;
+}
+
+CLI::App* add_report(CLI::App& app, Arguments& arguments) {
+  CLI::App* command = app.add_subcommand("report", "Rebuild the reports from results.json");
+  command->add_option("RESULTS", arguments.targets, "An --out folder, or its results.json")
+      ->required()
+      ->expected(1);
+  add_out_option(*command, arguments)->description("Write them here (default: beside the results)");
+  command->footer("Exits as the run did, or with 2 for bad input.");
+  return command;
+}
+
 CLI::App* add_list_command(CLI::App& app, Arguments& arguments) {
   CLI::App* command = app.add_subcommand("list", "Show the backends and the ops");
   add_backend_option(*command, arguments, "all that are installed");
@@ -207,6 +267,9 @@ int dispatch(const Suite& suite, int argument_count, const char* const* words) {
       {add_export(app, arguments), export_command},
       {add_verify(app, arguments), verify_command},
       {add_replay(app, arguments), replay_command},
+      {add_merge(app, arguments), merge_command},
+      {add_diff(app, arguments), diff_command},
+      {add_report(app, arguments), report_command},
       {add_list_command(app, arguments), list_command},
       {add_explain(app, arguments), explain_command}};
   if (!suite.own_backend) {

@@ -9,6 +9,9 @@ target_link_libraries(gradgate_command_test PUBLIC gradgate_conformance gradgate
 gradgate_add_plugin(hostile SOURCES hostile_plugin.cpp LIBRARIES gradgate_zoo Threads::Threads
                     DIRECTORY ${GRADGATE_TEST_DIRECTORY})
 
+gradgate_add_plugin(changing SOURCES changing_plugin.cpp LIBRARIES gradgate_zoo
+                    DIRECTORY ${GRADGATE_TEST_DIRECTORY})
+
 # One plugin for each way in which a table can be wrong.
 foreach(flaw no_symbol no_table no_version future_version short_table no_run)
   string(TOUPPER ${flaw} macro)
@@ -22,6 +25,8 @@ gradgate_add_test(program SOURCES ops_page_test.cpp program_test.cpp
                   DEPENDS gradgate gradgate_plugin_c_backend ${flawed_plugins})
 gradgate_add_test(runner SOURCES runner_test.cpp LIBRARIES gradgate_command_test
                   DEPENDS gradgate gradgate_plugin_hostile)
+gradgate_add_test(gate SOURCES baseline_test.cpp results_test.cpp LIBRARIES gradgate_command_test
+                  DEPENDS gradgate gradgate_plugin_changing)
 gradgate_add_test(own_files SOURCES own_files_test.cpp LIBRARIES gradgate_command_test
                   DEPENDS gradgate)
 

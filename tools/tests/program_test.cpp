@@ -26,7 +26,7 @@ TEST_F(Program, APassingRunWritesItsFilesAndPlainLines) {
   EXPECT_EQ(run.status, 0);
   EXPECT_THAT(run.output, AllOf(HasSubstr("conforms. 100 cases"), HasSubstr("results/report.html"),
                                 Not(HasSubstr("\x1b")), Not(HasSubstr("\r"))));
-  EXPECT_EQ(shell("ls results").output, "junit.xml\nreport.html\nresults.json\n");
+  EXPECT_EQ(shell("ls results").output, "junit.xml\nreport.html\nresults.json\nsummary.md\n");
   EXPECT_EQ(result("/format"), "1");
   EXPECT_EQ(result("/groups/0/backend"), "cpu");
   EXPECT_EQ(result("/groups/0/arithmetic"), "wide");

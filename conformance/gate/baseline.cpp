@@ -1,0 +1,65 @@
+#include "conformance/gate/baseline.hpp"
+
+#include <algorithm>
+
+#include "conformance/selection.hpp"
+#include "reference/errors.hpp"
+#include "reference/text.hpp"
+
+namespace gradgate {
+
+std::string baseline_name(const std::string& backend) {
+  return backend.substr(backend.rfind('/') + 1);
+}
+
+bool Reach::includes(const Group& group) const {
+  const std::string name = baseline_name(group.backend);
+  return (same_ignoring_case(backend, name) || matches_glob(backend, name)) &&
+         matches_glob(op, group.op) &&
+         (dtypes.empty() || std::ranges::count(dtypes, group.dtype) > 0);
+}
+
+bool KnownFailure::has_symptom_of(const Sighting& sighting) const {
+  const auto is_listed = [&](const std::string& output) {
+    return std::ranges::any_of(outputs, [&](auto& one) { return same_ignoring_case(one, output); });
+  };
+  const auto is_expected = [&](const std::string& message) {
+    return std::ranges::any_of(messages, [&](const std::string& part) {
+      return lower_case(message).find(lower_case(part)) != std::string::npos;
+    });
+  };
+  return check == sighting.check && (verdict == Verdict::fail || verdict == sighting.verdict) &&
+         (outputs.empty() || std::ranges::all_of(sighting.outputs, is_listed)) &&
+         (messages.empty() || std::ranges::all_of(sighting.messages, is_expected)) &&
+         (!largest_error || sighting.error <= *largest_error ||
+          sighting.facts.may_have_extreme_values());
+}
+
+std::string KnownFailure::title() const {
+  return name_of(check) + " check of " + op + " on " + backend +
+         (when.empty() ? "" : " when " + join(when, ", and "));
+}
+
+const KnownFailure* Baseline::find(const Group& group, const Sighting& sighting) const {
+  const KnownFailure* found = nullptr;
+  for (const KnownFailure& entry : known_failures) {
+    if (!entry.includes(group) || !entry.has_symptom_of(sighting)) continue;
+    if (std::ranges::count(entry.cases, sighting.name, &KnownFailure::Example::name) > 0) {
+      return &entry;
+    }
+    if (found == nullptr && sighting.facts.meet_all(entry.when)) found = &entry;
+  }
+  return found;
+}
+
+const Grant* Baseline::loosest_grant(const Group& group) const {
+  const Grant* loosest = nullptr;
+  for (const Grant& grant : grants) {
+    if (grant.includes(group) && (loosest == nullptr || grant.arithmetic > loosest->arithmetic)) {
+      loosest = &grant;
+    }
+  }
+  return loosest;
+}
+
+}  // namespace gradgate

@@ -1,0 +1,55 @@
+// Sets aside the failing cases of one group that a baseline covers. They are counted and not
+// shrunk, so a known fault costs little time and cannot merge with a new one.
+#pragma once
+
+#include <map>
+#include <set>
+#include <vector>
+
+#include "conformance/gate/baseline.hpp"
+#include "conformance/report.hpp"
+
+namespace gradgate {
+
+class KnownCases {
+ public:
+  // The baseline may be null. The group only says which entries apply.
+  KnownCases(const Baseline* baseline, Group group, bool is_strict);
+
+  bool has_entries() const { return !entries_.empty(); }
+  std::set<std::string> example_ids() const;
+
+  bool covers(const Sighting& sighting) const { return entry_for(sighting) != nullptr; }
+
+  // Whether the case is known. Of each entry's cases the smallest is kept, then the lowest index.
+  bool add(std::int64_t index, const Sighting& sighting, const Trial& trial, const Outcome& outcome,
+           const std::string& path = "");
+
+  // An entry stops skipping cases once its own examples, which are given, no longer fail.
+  void start_skipping(const std::vector<std::string>& mended);
+  bool skips(const Plan& plan) const;
+
+  std::vector<Finding> findings() const;
+
+ private:
+  struct Kept {
+    std::pair<std::int64_t, std::int64_t> size_and_index;
+    Finding finding;
+    std::int64_t cases = 0;
+  };
+
+  const KnownFailure* entry_for(const Sighting& sighting) const;
+
+  const Baseline* baseline_;
+  Group group_;
+  bool is_strict_;
+  std::vector<const KnownFailure*> entries_;
+  std::vector<const KnownFailure*> skipping_;
+  std::map<std::pair<const KnownFailure*, Verdict>, Kept> kept_;
+};
+
+// Whether the entry has cases of its own in the group, and they are all among the mended.
+bool examples_pass(const KnownFailure& entry, const Group& group,
+                   const std::vector<std::string>& mended);
+
+}  // namespace gradgate

@@ -1,0 +1,32 @@
+// One failing case, as far as a baseline looks at it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "conformance/gate/facts.hpp"
+#include "conformance/results.hpp"
+
+namespace gradgate {
+
+// Which of the numeric checks first sees a wrong number depends on the case, so they count as one.
+Check family_of(Check check);
+
+struct Sighting {
+  Verdict verdict = Verdict::fail;
+  Check check = Check::value;  // Its family.
+  std::vector<std::string> outputs;
+  std::vector<std::string> messages;  // Of the checks that are not numeric.
+  double error = 0;                   // The worst, as a multiple of the limit.
+  std::string name;                   // Of a case that was replayed: its id, or else its folder's.
+  Facts facts;
+
+  static Sighting of(Facts facts, Verdict verdict, Check check,
+                     const std::vector<Evidence>& evidence);
+
+  // As Finding::sightings holds it. Only the release that wrote the text reads it.
+  static Sighting parse(std::string_view text);
+  std::string text() const;
+};
+
+}  // namespace gradgate

@@ -1,0 +1,69 @@
+// The cases of one op in one type on one backend: checked, sorted into known and new, and reported.
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "conformance/gate/known_cases.hpp"
+#include "conformance/run.hpp"
+#include "conformance/search/investigation.hpp"
+
+namespace gradgate {
+
+// Each job brings a checker of its own. Only `check` may be called from several at once.
+class GroupRun {
+ public:
+  GroupRun(const std::string& backend, const Subject& subject, const Generator& generator,
+           const RunOptions& options);
+
+  const Subject& subject() const { return subject_; }
+  bool is_declared() const { return is_declared_; }
+  bool has_failures() const { return !failures_.kinds.empty(); }
+  bool has_ended_early();
+
+  // Whether a new failure fails the gate, and no case has cost a worker its life.
+  bool is_worth_more_cases() const;
+
+  // Where the backend lacks the op, so many cases count as unsupported.
+  void declare(Checker& checker, std::int64_t cases);
+
+  // The baseline's own cases come first, and then any saved folders.
+  void replay_examples(const Catalogue& catalogue, Checker& checker);
+  void replay_folder(Checker& checker, const CaseFolder& folder, const std::filesystem::path& path);
+
+  // Empty for a case that the baseline skips.
+  std::optional<Verdict> check(Checker& checker, std::int64_t index);
+
+  void investigate(Checker& checker);
+  void publish(Report& report);
+
+ private:
+  Plan plan_for(std::int64_t index) const;
+  Verdict replay(Checker& checker, const CaseFolder& folder, const std::string& path, Facts facts,
+                 int repeats);
+  bool keeps_sightings() const { return options_.updates_baseline || options_.shard; }
+  void sign(Finding& finding, int repeats) const;
+
+  const Subject& subject_;
+  const Generator& generator_;
+  const RunOptions& options_;
+  Gate gate_;
+  Patience patience_;
+  bool is_declared_ = false;
+  bool works_in_place_ = false;
+
+  std::mutex mutex_;  // Guards the rest while cases are checked.
+  Tally tally_;
+  KnownCases known_;
+  Failures failures_;
+  std::map<std::int64_t, std::string> sightings_;  // Of the failures, by index.
+  std::optional<std::vector<FoundCase>> found_;
+  std::vector<Finding> replay_findings_;
+  std::set<std::string> replayed_names_;
+  std::vector<std::string> mended_;
+  std::int64_t replayed_ = 0;
+  std::int64_t skipped_ = 0;
+  int runaways_ = 0;
+};
+
+}  // namespace gradgate

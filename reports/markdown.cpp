@@ -1,0 +1,114 @@
+// A job summary. It is cut to stay under the 1 MiB that GitHub shows.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "reports/reports.hpp"
+#include "reports/wording.hpp"
+
+namespace gradgate {
+namespace {
+
+constexpr std::size_t kMostFindings = 20;
+constexpr std::size_t kMostItems = 30;
+constexpr std::size_t kLongestItem = 500;
+constexpr std::size_t kLongestBlock = 12000;
+
+std::string cut(std::string_view text, std::size_t most) {
+  return printable(text.substr(0, most)) + (text.size() > most ? "..." : "");
+}
+
+// On one line, with no character that Markdown or HTML could take up.
+std::string inline_text(std::string_view raw) {
+  const std::string text = cut(raw, kLongestItem);
+  const auto is_word = [&](std::size_t at) {
+    return at < text.size() && (std::isalnum(static_cast<unsigned char>(text[at])) != 0);
+  };
+  std::string result;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at] == '\n' || text[at] == '\t' ? ' ' : text[at];
+    const bool is_inside_word = is_word(at - 1) && is_word(at + 1);
+    const bool is_safe = std::ispunct(static_cast<unsigned char>(letter)) == 0 || letter == ',' ||
+                         (letter == '_' && is_inside_word) ||
+                         (letter == ':' && text.compare(at + 1, 1, " ") == 0);
+    if (letter == ' ' && result.empty()) continue;  // Four would begin a block of code.
+    if (!is_safe) result += '\\';
+    result += letter;
+  }
+  return result;
+}
+
+// Indented, since no text can close such a block.
+std::string code_block(std::string_view text) {
+  std::string block = "    ";
+  for (const char letter : cut(text, kLongestBlock)) {
+    block += letter == '\n' ? "\n    " : std::string(1, letter);
+  }
+  return block + "\n";
+}
+
+std::string rest_line(std::size_t count, std::size_t shown) {
+  return count <= shown ? "" : fmt::format("\n{} more are in report.html.\n", count - shown);
+}
+
+std::string list(const char* title, const std::vector<std::string>& items) {
+  if (items.empty()) return "";
+  std::string text = fmt::format("\n### {}\n\n", title);
+  for (std::size_t index = 0; index < std::min(items.size(), kMostItems); ++index) {
+    text += "- " + inline_text(items[index]) + "\n";
+  }
+  return text + rest_line(items.size(), kMostItems);
+}
+
+std::string backend_table(const Results& results) {
+  if (results.backends.empty()) return "";
+  std::string text = "\n| backend | groups checked |";
+  for (const Verdict verdict : kVerdicts) text += " " + name_of(verdict) + " |";
+  text += "\n|---|--:|--:|--:|--:|--:|--:|\n";
+  for (std::size_t index = 0; index < std::min(results.backends.size(), kMostItems); ++index) {
+    const std::string& name = results.backends[index].name;
+    Counts counts;
+    int groups = 0;
+    int checked = 0;
+    for (const Group& group : results.groups) {
+      if (group.backend != name) continue;
+      counts += group.counts;
+      ++groups;
+      checked += group.is_checked() ? 1 : 0;
+    }
+    text += fmt::format("| {} | {} of {} |", inline_text(name), checked, groups);
+    for (const Verdict verdict : kVerdicts) text += " " + with_commas(counts[verdict]) + " |";
+    text += "\n";
+  }
+  return text + rest_line(results.backends.size(), kMostItems);
+}
+
+}  // namespace
+
+std::string markdown_report(const Results& results) {
+  std::string text = "## gradgate: " + headline(results) + "\n\n" + counts_text(results.summary());
+  if (results.seed) {
+    text += fmt::format(" (level {}, seed {})", inline_text(results.level), *results.seed);
+  }
+  text += "\n" + backend_table(results);
+
+  std::size_t failures = 0;
+  std::vector<std::string> known;
+  std::vector<std::string> imprecise;
+  for (const Finding& finding : results.findings) {
+    if (!finding.known.empty()) {
+      known.push_back(known_text(finding));
+    } else if (!fails_the_gate(finding.verdict, results.strict)) {
+      imprecise.push_back(finding_title(finding));
+    } else if (++failures <= kMostFindings) {
+      text += "\n### " + inline_text(finding_title(finding)) + "\n\n" +
+              code_block(finding_text(finding));
+    }
+  }
+  return text + rest_line(failures, kMostFindings) + list("Bad input", results.errors) +
+         list("Not checked", results.unchecked) + list("Known failures", known) +
+         list("Imprecise, and within the limit", imprecise) + list("Notes", results.notes);
+}
+
+}  // namespace gradgate

@@ -1,0 +1,27 @@
+// The files under --out.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "conformance/report.hpp"
+
+namespace gradgate {
+
+// What `merge` and `report` take over from earlier results.
+struct Inherited {
+  std::map<std::string, std::filesystem::path> folders;  // Where each finding's folder lies now.
+  std::optional<std::string> results_text;
+
+  // Of a finding whose results lie in this folder. False if its saved case is not there.
+  bool add_folder(const Finding& finding, const std::filesystem::path& results_folder);
+};
+
+// Everything is written aside and only then renamed into place, so that after an InputError the
+// folder holds the earlier results, all of them and nothing else.
+void write_output_folder(Report& report, const Inherited& inherited,
+                         const std::filesystem::path& folder);
+
+}  // namespace gradgate
