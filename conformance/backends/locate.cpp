@@ -23,11 +23,10 @@ struct OwnBackend {
   std::string_view needs;
 };
 
-constexpr std::array<OwnBackend, 3> kOwnBackends = {
-    {{"cpu", "Highway"}, {"cuda", "the CUDA Toolkit"}, {"cudnn", "the CUDA Toolkit and cuDNN"}}};
-
-// Names that the command line keeps for backends that this release does not have.
-constexpr std::array<std::string_view, 1> kReservedNames = {"onednn"};
+constexpr std::array<OwnBackend, 4> kOwnBackends = {{{"cpu", "Highway"},
+                                                     {"cuda", "the CUDA Toolkit"},
+                                                     {"cudnn", "the CUDA Toolkit and cuDNN"},
+                                                     {"onednn", "oneDNN 2.6 or later"}}};
 
 bool is_file(const fs::path& path) {
   std::error_code ignored;
@@ -51,9 +50,6 @@ Lookup look_up_name(const std::string& name, const std::string& options) {
   for (const OwnBackend& own : kOwnBackends) {
     if (own.name == lowered)
       return {{}, "was left out of this build; it needs " + std::string(own.needs)};
-  }
-  if (std::find(kReservedNames.begin(), kReservedNames.end(), lowered) != kReservedNames.end()) {
-    return {{}, "is not part of this release"};
   }
   throw_unknown("backend", name, backend_names());
 }

@@ -14,19 +14,14 @@ foreach(name coco_benchmark movement_benchmark)
 endforeach()
 
 find_package(benchmark QUIET)
-# Not find_package(dnnl): Debian's config file ends the whole configuration if OpenCL is missing.
-find_path(GRADGATE_DNNL_INCLUDE_DIRECTORY oneapi/dnnl/dnnl.hpp)
-find_library(GRADGATE_DNNL_LIBRARY dnnl)
-if(NOT benchmark_FOUND OR NOT GRADGATE_DNNL_INCLUDE_DIRECTORY OR NOT GRADGATE_DNNL_LIBRARY)
+if(NOT benchmark_FOUND OR NOT TARGET gradgate_dnnl)
   message(STATUS "Skipping batch_norm_benchmark, which needs Google Benchmark and oneDNN")
   return()
 endif()
 
 add_executable(batch_norm_benchmark batch_norm_benchmark.cpp onednn_contender.cpp
                                     plugin_contender.cpp problem.cpp)
-target_include_directories(batch_norm_benchmark SYSTEM PRIVATE ${GRADGATE_DNNL_INCLUDE_DIRECTORY})
-target_link_libraries(batch_norm_benchmark PRIVATE gradgate_headers benchmark::benchmark
-                                                   ${GRADGATE_DNNL_LIBRARY} ${CMAKE_DL_LIBS})
+target_link_libraries(batch_norm_benchmark PRIVATE gradgate_headers benchmark::benchmark gradgate_dnnl)
 target_compile_definitions(batch_norm_benchmark PRIVATE
                            GRADGATE_CPU_PLUGIN="$<TARGET_FILE:gradgate_plugin_cpu>")
 set_target_properties(batch_norm_benchmark PROPERTIES

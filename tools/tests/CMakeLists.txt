@@ -23,6 +23,11 @@ endforeach()
 gradgate_add_test(program SOURCES ops_page_test.cpp program_test.cpp
                   LIBRARIES gradgate_command_test
                   DEPENDS gradgate gradgate_plugin_c_backend ${flawed_plugins})
+if(TARGET gradgate_plugin_onednn)
+  add_dependencies(program_test gradgate_plugin_onednn)
+  gradgate_add_test(onednn SOURCES onednn_test.cpp LIBRARIES gradgate_conformance
+                    DEPENDS gradgate_plugin_onednn)
+endif()
 gradgate_add_test(runner SOURCES runner_test.cpp LIBRARIES gradgate_command_test
                   DEPENDS gradgate gradgate_plugin_hostile)
 gradgate_add_test(gate SOURCES baseline_test.cpp results_test.cpp LIBRARIES gradgate_command_test

@@ -4,25 +4,31 @@
 #include "conformance/tests/folder.hpp"
 #include "reference/catalogue.hpp"
 #include "reference/errors.hpp"
+#include "tools/tests/onednn.hpp"
 
 namespace gradgate::tests {
 namespace {
 
-const std::string kHead = "| Op | What it is | `cpu` | `cuda` | `cudnn` |\n|---|---|---|---|---|\n";
+const std::string kHead =
+    "| Op | What it is | `cpu` | `cuda` | `cudnn` | `onednn` |\n|---|---|---|---|---|---|\n";
 
-// A forward op's row stands for its gradient too, so the two must agree.
-std::string support_of(Backend& backend, const Op& op) {
-  const bool has_gradient =
-      std::ranges::count(built_in_catalogue(), op.name + "_grad", &Op::name) > 0;
+std::string types_of(Backend& backend, const std::string& name, const Op& op) {
   std::vector<std::string> names;
   for (const DType dtype : op.dtypes) {
-    const bool has_forward = backend.declare(op.name, dtype).has_value();
-    if (has_forward) names.push_back(name_of(dtype));
-    EXPECT_TRUE(!has_gradient ||
-                has_forward == backend.declare(op.name + "_grad", dtype).has_value())
-        << op.name;
+    if (backend.declare(name, dtype)) names.push_back(name_of(dtype));
   }
   return names.size() == op.dtypes.size() ? "yes" : join(names, " ");
+}
+
+// A forward op's row stands for its gradient too, so the two must agree unless it has none.
+std::string support_of(Backend& backend, const Op& op) {
+  std::string forward = types_of(backend, op.name, op);
+  const std::string gradient = op.name + "_grad";
+  if (std::ranges::count(built_in_catalogue(), gradient, &Op::name) == 0) return forward;
+  const std::string backward = types_of(backend, gradient, op);
+  if (backward.empty() && !forward.empty()) return forward + ", forward";
+  EXPECT_EQ(forward, backward) << op.name;
+  return forward;
 }
 
 TEST(OpsPage, IsCurrent) {
@@ -35,6 +41,9 @@ TEST(OpsPage, IsCurrent) {
        {std::string("cpu"), emulations + "cuda_emulation.so", emulations + "cudnn_emulation.so"}) {
     backends.push_back(backend_in_worker(name, {kDefaultMemoryLimit}).open());
   }
+  const std::string version = pinned_onednn();
+  if (!version.starts_with("oneDNN 2.6.")) GTEST_SKIP() << "the page is of oneDNN 2.6: " << version;
+  backends.push_back(backend_in_worker("onednn", {kDefaultMemoryLimit}).open());
   const std::string page = text_of(GRADGATE_SOURCE_DIRECTORY "/docs/ops.md");
   std::string current = page.substr(0, page.find("| Op | What it is |")) + kHead;
   for (const Op& op : built_in_catalogue()) {
