@@ -76,7 +76,7 @@ void launch_batch_norm(const Launcher& launcher, const plugin::BatchNormSettings
 }
 
 View channels_second(const plugin::BatchNormSettings& settings, const gradgate_operand* operand) {
-  const View view = View::of(*operand);
+  View view = View::of(*operand);
   if (settings.channel_axis == 1) return view;
   return view.permuted(view.rank() == 4 ? Shape{0, 3, 1, 2} : Shape{0, 4, 1, 2, 3});
 }

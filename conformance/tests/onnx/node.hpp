@@ -30,7 +30,7 @@ struct Node {
 
   // Removes the setting, so that those which nobody understood remain.
   template <class Value>
-  Value take(const std::string& name, Value usual) {
+  Value take(const std::string& name, const Value& usual) {
     const auto found = settings.extract(name);
     return found ? std::get<Value>(found.mapped()) : usual;
   }
