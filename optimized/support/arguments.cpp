@@ -31,15 +31,21 @@ std::vector<bool> marked(const Shape& axes, std::int64_t rank) {
   return marks;
 }
 
-// Each rule checks the forward's inputs and gives y's shape.
+// Each rule checks the forward's inputs and gives y's shape, before any `reduction`.
 
 Shape pointwise(const Arguments& given) {
   Shape shape;
-  for (const View& input : given.inputs) {
-    if (!input.is_absent() || !input.name.ends_with("weight"))
-      shape = broadcast(shape, input.shape);
+  for (const View& input : given.inputs) shape = broadcast(shape, input.shape);
+  return shape;
+}
+
+// Two inputs, and then optional weights.
+Shape weighted_loss(const Arguments& given) {
+  Shape shape = broadcast(given.inputs[0].shape, given.inputs[1].shape);
+  for (const View& weight : std::span(given.inputs).subspan(2)) {
+    if (!weight.is_absent()) shape = broadcast(shape, weight.shape);
   }
-  return given.has("reduction") && given.text("reduction") != "none" ? Shape() : shape;
+  return shape;
 }
 
 Shape rows(const Arguments& given) {
@@ -64,7 +70,7 @@ Shape classification(const Arguments& given) {
   require_optional(given.inputs[2], {shape[1]});
   shape.erase(shape.begin() + 1);
   require_shape(given.inputs[1], shape);
-  return given.text("reduction") == "none" ? shape : Shape();
+  return shape;
 }
 
 Shape normalisation(const Arguments& given) {
@@ -239,7 +245,7 @@ constexpr Signature kSignatures[] = {
     {" exp log sqrt rsqrt abs clamp ", 1, pointwise},
     {" swiglu add sub mul div pow maximum dropout mse_loss ", 2, pointwise},
     {" where ", 3, pointwise},
-    {" bce_with_logits ", 4, pointwise},
+    {" bce_with_logits ", 4, weighted_loss},
     {" softmax log_softmax cumsum flip ", 1, rows},
     {" sum mean var amax prod logsumexp ", 1, reduction},
     {" cross_entropy ", 3, classification},
@@ -298,9 +304,10 @@ Arguments::Arguments(const gradgate_call& given)
   for (std::size_t saved = 0; saved < signature.statistics; ++saved) {
     statistics.push_back(is_backward ? View::of(*call.inputs[end + saved]) : outputs[1 + saved]);
   }
-  if (is_backward) dy = View::of(*call.inputs[0]);
+  dy = is_backward ? View::of(*call.inputs[0]) : View::absent(call.dtype);
   require_types(*this);
-  y_shape = signature.rule(*this);
+  unreduced_shape = signature.rule(*this);
+  if (!reduces()) y_shape = unreduced_shape;
   require_type(is_backward ? *call.inputs[0] : *call.outputs[0], call.dtype);
   require_shape(is_backward ? dy : outputs[0], y_shape);
 }
@@ -358,6 +365,18 @@ Shape broadcast(const Shape& a, const Shape& b) {
     if (*extent == 1) *extent = *other;
   }
   return shape;
+}
+
+std::vector<std::int64_t> read_indices(const View& view, std::int64_t extent,
+                                       std::optional<std::int64_t> ignored) {
+  std::vector<std::int64_t> indices(view.size());
+  copy(view, View::dense(indices.data(), view.dtype, view.shape));
+  for (const std::int64_t index : indices) {
+    if ((index >= 0 && index < extent) || index == ignored) continue;
+    throw_invalid(std::string(view.name) + " holds " + std::to_string(index) +
+                  ", which is out of range");
+  }
+  return indices;
 }
 
 NormalisedRows::NormalisedRows(const Arguments& arguments) {

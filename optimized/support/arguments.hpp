@@ -1,6 +1,8 @@
 // The checked operands of an op whose backward takes dy and then the forward's inputs.
 #pragma once
 
+#include <optional>
+
 #include "optimized/support/call.hpp"
 #include "optimized/support/view.hpp"
 
@@ -34,16 +36,18 @@ class Arguments {
 
   Window window(std::size_t image_axis) const;  // Of a pooling or a convolution.
   bool receives_output() const { return has("saved_tensor") && text("saved_tensor") == "output"; }
+  bool reduces() const { return has("reduction") && text("reduction") != "none"; }  // Of a loss.
 
   const gradgate_call& call;
   std::string_view op;  // The forward's name.
   bool is_backward;
-  View dy;
+  View dy;                   // Absent in a forward.
   std::vector<View> inputs;  // The forward's.
-  std::vector<View>
-      statistics;  // A normalisation's, which its backward reads and its forward writes.
+  // A normalisation's, which its backward reads and its forward writes.
+  std::vector<View> statistics;
   std::vector<View> outputs;
   Shape y_shape;
+  Shape unreduced_shape;  // The same, but for a loss that reduces: the shape of its terms.
 };
 
 // The forward's name.
@@ -57,6 +61,10 @@ std::int64_t slice_place(const Arguments& given, std::string_view name);
 
 // Refuses the call if the shapes do not broadcast.
 Shape broadcast(const Shape& a, const Shape& b);
+
+// Refuses the call unless each is in [0, extent), or is the one that is ignored.
+std::vector<std::int64_t> read_indices(const View& view, std::int64_t extent,
+                                       std::optional<std::int64_t> ignored = {});
 
 // The rows that a normalisation sees.
 struct NormalisedRows {

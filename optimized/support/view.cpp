@@ -40,6 +40,13 @@ View View::broadcast_to(const Shape& wanted) const {
   return result;
 }
 
+View View::with_unit_axes(std::size_t place, std::size_t count) const {
+  View result = *this;
+  result.shape.insert(result.shape.begin() + place, count, 1);
+  result.strides.insert(result.strides.begin() + place, count, 0);
+  return result;
+}
+
 View View::permuted(const Shape& order) const {
   View result = *this;
   for (std::size_t axis = 0; axis < order.size(); ++axis) {

@@ -23,6 +23,7 @@ struct View {
 
   static View of(const gradgate_operand& operand);
   static View dense(const void* data, gradgate_dtype dtype, const Shape& shape);
+  static View absent(gradgate_dtype dtype) { return dense(nullptr, dtype, {0}); }
 
   std::int64_t size() const { return product(shape); }
   std::int64_t rank() const { return std::ssize(shape); }
@@ -30,6 +31,7 @@ struct View {
   bool is_dense() const;
 
   View broadcast_to(const Shape& wanted) const;
+  View with_unit_axes(std::size_t place, std::size_t count) const;  // Inserted before that axis.
   View permuted(const Shape& order) const;
   View with_last(const std::vector<bool>& axes) const;  // Those axes last, in their order.
   // The step may be zero or negative.

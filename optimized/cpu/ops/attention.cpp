@@ -159,7 +159,7 @@ class Attention {
 template <class T>
 void run_attention(const Context& context, const Arguments& given) {
   const Attention<T> op(context, given);
-  const Source<T> dy(context, given.is_backward ? given.dy : view_of<T>(nullptr, {0}));
+  const Source<T> dy(context, given.dy);
   std::vector<Result<T>> results;
   for (const View& output : given.outputs) {
     std::fill_n(results.emplace_back(context, output).data(), output.size(), T(0));

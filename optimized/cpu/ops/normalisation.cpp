@@ -15,10 +15,7 @@ template <class T>
 Source<T> spread(const Context& context, const NormalisedRows& rows, View parameter, T usual) {
   Shape shape = rows.parameters;
   shape.push_back(rows.positions);
-  if (!parameter.is_absent()) {
-    parameter.shape.push_back(1);
-    parameter.strides.push_back(0);
-  }
+  if (!parameter.is_absent()) parameter = parameter.with_unit_axes(parameter.rank(), 1);
   return {context, parameter, shape, usual};
 }
 
@@ -29,7 +26,7 @@ void forward(const Context& context, const Arguments& given) {
   const Source<T> x(context, given.inputs[0]);
   const Source<T> weight = spread<T>(context, rows, given.inputs[1], 1);
   const Source<T> bias =
-      spread<T>(context, rows, centres ? given.inputs[2] : view_of<T>(nullptr, {0}), 0);
+      spread<T>(context, rows, centres ? given.inputs[2] : View::absent(given.call.dtype), 0);
   const Result<T> y(context, given.outputs[0]);
   const Result<T> means(context, given.statistics.front());
   const Result<T> inverses(context, given.statistics.back());
@@ -57,14 +54,12 @@ void forward(const Context& context, const Arguments& given) {
 // Sums terms that are laid out as x into a parameter's gradient.
 template <class T>
 void store_parameter(const Context& context, const NormalisedRows& rows, const T* terms,
-                     View output) {
+                     const View& output) {
   if (output.is_absent()) return;
-  output.shape.push_back(1);
-  output.strides.push_back(0);
   Shape shape = rows.parameters;
   shape.insert(shape.begin(), rows.count / rows.groups);
   shape.push_back(rows.positions);
-  store_sums<T>(context, view_of(terms, shape), output);
+  store_sums<T>(context, view_of(terms, shape), output.with_unit_axes(output.rank(), 1));
 }
 
 template <class T>

@@ -10,12 +10,6 @@ template <class T>
 class Pointwise {
  public:
   Pointwise(const Context& context, const Arguments& given) : context_(context), given_(given) {
-    const auto is_left_out = [](const View& input) {
-      return input.is_absent() && input.name.ends_with("weight");
-    };
-    for (const View& input : given.inputs) {
-      if (!is_left_out(input)) shape_ = plugin::broadcast(shape_, input.shape);
-    }
     for (const View& input : given.inputs) {
       const std::size_t row = sources_.size();
       operands_.rows[row] = sources_.emplace_back(context, input, shape_, T(1)).data();
@@ -31,7 +25,7 @@ class Pointwise {
 
   void forward() const {
     const Result<T> y(context_, given_.outputs[0]);
-    if (given_.has("reduction") && given_.text("reduction") != "none") {
+    if (given_.reduces()) {
       y[0] = static_cast<T>(RowRule<T>(context_.target, name_).sum(operands_, size()) / divisor_);
     } else {
       map(name_, y.data());
@@ -75,7 +69,7 @@ class Pointwise {
   const Context& context_;
   const Arguments& given_;
   std::string name_{given_.op};
-  Shape shape_;
+  const Shape& shape_ = given_.unreduced_shape;
   std::vector<Source<T>> sources_;
   RowOperands<T> operands_;
   double divisor_ = 1;

@@ -97,7 +97,7 @@ void run(const Context& context, const Arguments& given) {
   const auto divisor = static_cast<double>(fixed == 0 ? 1 : fixed);
   const std::int64_t pixels = shape[2] * shape[3];
   const Source<T> x(context, given.inputs[0]);
-  const Source<T> dy(context, given.is_backward ? given.dy : view_of<T>(nullptr, {0}));
+  const Source<T> dy(context, given.dy);
   Totals totals(given.outputs[0].size());
   for_each_item(context, shape[0] * shape[1], pixels, [&](std::int64_t plane) {
     const T* image = x.data() + plane * pixels;

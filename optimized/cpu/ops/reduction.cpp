@@ -81,7 +81,7 @@ void run(const Context& context, const Arguments& given) {
   const RowLayout rows(given);
   const Reduction<T> op(context, given, rows.length);
   const Source<T> x(context, given.inputs[0].with_last(rows.axes));
-  const Source<T> dy(context, given.is_backward ? given.dy : view_of<T>(nullptr, {0}));
+  const Source<T> dy(context, given.dy);
   const View& output = given.outputs[0];
   const Result<T> result(context, given.is_backward ? output.with_last(rows.axes) : output);
   for_each_item(context, rows.count, rows.length, [&](std::int64_t row) {

@@ -70,7 +70,7 @@ template <class T>
 void logsumexp(const Context& context, const Arguments& given) {
   const RowLayout rows(given);
   const Source<T> x(context, given.inputs[0].with_last(rows.axes));
-  const Source<T> dy(context, given.is_backward ? given.dy : view_of<T>(nullptr, {0}));
+  const Source<T> dy(context, given.dy);
   const View& output = given.outputs[0];
   const Result<T> result(context, given.is_backward ? output.with_last(rows.axes) : output);
   const Logits<T> logits(context.target);
@@ -126,7 +126,7 @@ class CrossEntropy {
       losses[row].add(-even_share() *
                       weighted.sum({{x, weights_.data()}, {largest, log_total}}, rows_.length));
     });
-    if (given_.text("reduction") != "none") {
+    if (given_.reduces()) {
       CompensatedSum total;
       for (const CompensatedSum& loss : losses) total.add(loss.value());
       losses = {{total.value() / divisor_}};

@@ -99,18 +99,6 @@ void store_sums(const Context& context, const View& terms, const View& output) {
   result.commit();
 }
 
-std::vector<std::int64_t> read_indices(const View& view, std::int64_t extent,
-                                       std::int64_t ignored) {
-  std::vector<std::int64_t> indices(view.size());
-  plugin::copy(view, view_of(indices.data(), view.shape));
-  for (const std::int64_t index : indices) {
-    if ((index >= 0 && index < extent) || (ignored != 0 && index == ignored)) continue;
-    plugin::throw_invalid(std::string(view.name) + " holds " + std::to_string(index) +
-                          ", which is out of range");
-  }
-  return indices;
-}
-
 template class Source<float>;
 template class Source<double>;
 template class Result<float>;

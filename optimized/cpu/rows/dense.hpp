@@ -15,6 +15,7 @@
 namespace gradgate::cpu {
 
 using plugin::Arguments;
+using plugin::read_indices;
 using plugin::Shape;
 using plugin::View;
 
@@ -65,10 +66,6 @@ void store_totals(const Context& context, const Totals& totals, const View& outp
 // Sums a tensor over the axes along which the output was broadcast to it.
 template <class T>
 void store_sums(const Context& context, const View& terms, const View& output);
-
-// Refuses the call unless each is in [0, extent), or the one that is ignored.
-std::vector<std::int64_t> read_indices(const View& view, std::int64_t extent,
-                                       std::int64_t ignored = 0);
 
 // Calls body(index) for each, on several threads if there is enough work.
 template <class Body>
