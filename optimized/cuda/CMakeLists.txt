@@ -1,16 +1,16 @@
-# The project's own CUDA kernels. A new .cu file goes here and in tests/emulated_kernels.cpp.
+# The project's own CUDA kernels. A new .cu file goes in kernels.cu.
 
 if(NOT GRADGATE_HAS_CUDA AND NOT GRADGATE_HAS_EMULATION)
   return()
 endif()
 
-add_library(gradgate_cuda_plans STATIC channels/plan.cpp)
+add_library(gradgate_cuda_plans STATIC channels/plan.cpp rows/plan.cpp)
 target_link_libraries(gradgate_cuda_plans PUBLIC gradgate_plugin_support)
 set_target_properties(gradgate_cuda_plans PROPERTIES
                       POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 
 if(GRADGATE_HAS_CUDA)
-  gradgate_add_plugin(cuda SOURCES batch_norm.cu flip.cu operations.cu pad.cu plugin.cpp
+  gradgate_add_plugin(cuda SOURCES kernels.cu plugin.cpp
                       LIBRARIES gradgate_cuda_plans gradgate_device)
   target_compile_definitions(gradgate_plugin_cuda PRIVATE GRADGATE_BACKEND_NAME="cuda")
 endif()

@@ -105,10 +105,7 @@ device::Work prepare_forward(const plugin::BatchNormCall& call, device::Staging&
                                                             ReduceMoments<Real>{}, finisher)
                                            : finish_pass<Moments<Real>>(call.channels, finisher);
   const Pass normalize = map_pass<T>(staging, {call.x, call.y}, call.channel_axis, finisher.affine);
-  return {[=] {
-    statistics();
-    normalize();
-  }};
+  return {in_turn({statistics, normalize})};
 }
 
 // Below, h = (x - mean) * inverse deviation, and the inputs are dy and x.
@@ -219,10 +216,7 @@ device::Work prepare_backward(const plugin::BatchNormGradCall& call, device::Sta
   }
   const Pass sums =
       reduce_pass<T>(staging, {call.y_backprop, call.x}, call.channel_axis, reducer, finisher);
-  return {[=] {
-    sums();
-    propagate();
-  }};
+  return {in_turn({sums, propagate})};
 }
 
 }  // namespace batch_norm

@@ -35,17 +35,23 @@ device::Backend open_backend(std::string_view options) {
   const device::Device device = device::open_device();
   // A card that the build has no code for is refused here, and not by every case.
   launch(do_nothing, Grid{1, 1});
-  return {device,
-          "gradgate's kernels",
-          {{"fused_batch_norm", prepare_batch_norm, GRADGATE_DECLARES_IN_PLACE},
-           {"fused_batch_norm_grad", prepare_batch_norm_grad, GRADGATE_DECLARES_IN_PLACE},
-           {"constant_pad", prepare_constant_pad, 0, plugin::is_plain_type},
-           {"constant_pad_grad", prepare_constant_pad, 0, plugin::is_plain_type},
-           {"image_flip", prepare_image_flip, 0, plugin::is_plain_type},
-           {"image_flip_grad", prepare_image_flip, 0, plugin::is_plain_type},
-           {"object_bbox_flip", prepare_object_flip, 0, plugin::is_wide_float_type},
-           {"object_segmentation_polygon_flip", prepare_object_flip, 0, plugin::is_wide_float_type},
-           {"device_copy", prepare_device_copy}}};
+  device::Backend backend{
+      device,
+      "gradgate's kernels",
+      {{"fused_batch_norm", prepare_batch_norm, GRADGATE_DECLARES_IN_PLACE},
+       {"fused_batch_norm_grad", prepare_batch_norm_grad, GRADGATE_DECLARES_IN_PLACE},
+       {"constant_pad", prepare_constant_pad, 0, plugin::is_plain_type},
+       {"constant_pad_grad", prepare_constant_pad, 0, plugin::is_plain_type},
+       {"image_flip", prepare_image_flip, 0, plugin::is_plain_type},
+       {"image_flip_grad", prepare_image_flip, 0, plugin::is_plain_type},
+       {"object_bbox_flip", prepare_object_flip, 0, plugin::is_wide_float_type},
+       {"object_segmentation_polygon_flip", prepare_object_flip, 0, plugin::is_wide_float_type},
+       {"device_copy", prepare_device_copy}}};
+  backend.add_pairs(activation_names(), prepare_activation, GRADGATE_DECLARES_IN_PLACE);
+  backend.add_pairs({"layer_norm", "rms_norm"}, prepare_normalisation, GRADGATE_DECLARES_IN_PLACE);
+  backend.add_pairs({"softmax", "log_softmax"}, prepare_softmax, GRADGATE_DECLARES_IN_PLACE);
+  backend.add_pairs({"cross_entropy"}, prepare_cross_entropy);
+  return backend;
 }
 
 }  // namespace gradgate::cuda

@@ -51,6 +51,15 @@ gradgate_status run(void* state, const gradgate_call* call) {
 
 }  // namespace
 
+void Backend::add_pairs(const std::vector<std::string>& names,
+                        const decltype(Operation::prepare)& prepare, std::uint32_t declared_flags,
+                        bool (*accepts)(gradgate_dtype)) {
+  for (const std::string& name : names) {
+    operations.push_back({name, prepare, declared_flags, accepts});
+    operations.push_back({name + "_grad", prepare, declared_flags, accepts});
+  }
+}
+
 gradgate_backend backend_table(const char* name, decltype(gradgate_backend::open) open) {
   return {
       sizeof(gradgate_backend), GRADGATE_INTERFACE_VERSION, name, open, close, declare, run, time};

@@ -16,13 +16,13 @@ namespace gradgate::device {
 
 struct Work {
   // Queues the device's part. Timing repeats it, so it allocates nothing and never waits.
-  std::function<void()> enqueue;
+  Pass enqueue;
   // Optional: the host's part, after the buffers have come back.
   std::function<void()> finish;
 };
 
 struct Operation {
-  std::string_view name;
+  std::string name;
   // Validates the call, stages its operands and plans the launches.
   std::function<Work(const gradgate_call&, Staging&)> prepare;
   std::uint32_t declared_flags = 0;
@@ -33,6 +33,11 @@ struct Backend {
   Device device;
   std::string library;  // What is under test, for the reports.
   std::vector<Operation> operations;
+
+  // Adds each of these ops and its gradient.
+  void add_pairs(const std::vector<std::string>& names, const decltype(Operation::prepare)& prepare,
+                 std::uint32_t declared_flags = 0,
+                 bool (*accepts)(gradgate_dtype) = plugin::is_float_type);
 };
 
 // The plugin's table, but for open, which must set its state to a new Backend.

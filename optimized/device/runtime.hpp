@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace gradgate::device {
 
@@ -38,6 +39,15 @@ Memory allocate(std::size_t size);
 
 void upload(void* to_device, const void* from_host, std::size_t size);
 void download(void* to_host, const void* from_device, std::size_t size);
+
+// Work that was planned once, and that each call queues again.
+using Pass = std::function<void()>;
+
+inline Pass in_turn(const std::vector<Pass>& passes) {
+  return [passes] {
+    for (const Pass& pass : passes) pass();
+  };
+}
 
 // Times one call of enqueue for each element of seconds, with events, from a cold L2 cache.
 void time_with_events(const Device& device, const std::function<void()>& enqueue,

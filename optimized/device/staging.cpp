@@ -51,6 +51,22 @@ void* Staging::address(const gradgate_operand& operand) {
   return mirrors_.emplace_back(std::move(mirror)).memory.get() + data_offset(operand);
 }
 
+plugin::Arguments Staging::mirror(plugin::Arguments given) {
+  const gradgate_call& call = given.call;
+  std::vector<const gradgate_operand*> operands(call.inputs, call.inputs + call.input_count);
+  operands.insert(operands.end(), call.outputs, call.outputs + call.output_count);
+  const auto move = [&](plugin::View& view) {
+    const auto operand =
+        std::ranges::find(operands, view.data, [](const auto* each) { return each->tensor.data; });
+    if (operand != operands.end()) view.data = address(**operand);
+  };
+  move(given.dy);
+  for (auto* views : {&given.inputs, &given.statistics, &given.outputs}) {
+    std::ranges::for_each(*views, move);
+  }
+  return given;
+}
+
 void Staging::copy_back() const {
   for (const Mirror& mirror : mirrors_) {
     for (const auto [begin, end] : mirror.ranges) {

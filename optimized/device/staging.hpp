@@ -6,6 +6,7 @@
 
 #include "gradgate/backend.h"
 #include "optimized/device/runtime.hpp"
+#include "optimized/support/arguments.hpp"
 
 namespace gradgate::device {
 
@@ -18,6 +19,9 @@ class Staging {
   // Where the operand's first element lies on the device. The first request for a buffer copies
   // it there, with its guard bands and poison, and at the same alignment.
   void* address(const gradgate_operand& operand);
+
+  // The same arguments with every view's data on the device.
+  plugin::Arguments mirror(plugin::Arguments given);
 
   // Uninitialised memory that lives as long as this object.
   template <class T>

@@ -4,7 +4,6 @@
 #include <cuda_runtime.h>
 
 #include <cstdint>
-#include <functional>
 #include <vector>
 
 #include "optimized/cuda/channels/columns.cuh"
@@ -14,14 +13,13 @@
 
 namespace gradgate::cuda {
 
-using Pass = std::function<void()>;
 using Operands = std::vector<const gradgate_operand*>;
 
 // A team merges the partial results of one channel, in an order that only the plan decides.
 template <class State, class Finisher>
 __global__ void __launch_bounds__(kMaxThreads)
     finish_channels(std::int64_t channels, int team_size, const State* partials,
-                    std::int64_t partials_per_channel, const Finisher finisher) {
+                    std::int64_t partials_per_channel, const __grid_constant__ Finisher finisher) {
   const auto [channel, rank] = TeamMember(blockIdx.x, team_size);
   const std::int64_t count = channel < channels ? partials_per_channel : 0;
   State state{};

@@ -48,13 +48,12 @@ __device__ T narrow(Compute<T> value) {
 template <class T>
 constexpr int kVectorWidth = sizeof(uint4) / sizeof(T);
 
-// Neighbouring elements: one, or a whole vector, whose address must be aligned to 16 bytes.
 template <class T, int Width>
 struct Pack {
-  static_assert(Width == 1 || Width == kVectorWidth<T>);
   T elements[Width];
 };
 
+// These move one element, or a whole vector, whose address must be aligned to 16 bytes.
 template <int Width, class T>
 __device__ Pack<T, Width> load(const T* address) {
   Pack<T, Width> pack;
@@ -62,6 +61,7 @@ __device__ Pack<T, Width> load(const T* address) {
   if constexpr (Width == 1) {
     pack.elements[0] = *address;
   } else {
+    static_assert(Width == kVectorWidth<T>);
     const uint4 bits = *reinterpret_cast<const uint4*>(address);
     memcpy(static_cast<void*>(&pack), &bits, sizeof pack);
   }
@@ -74,6 +74,7 @@ __device__ void store(T* address, const Pack<T, Width>& pack) {
   if constexpr (Width == 1) {
     *address = pack.elements[0];
   } else {
+    static_assert(Width == kVectorWidth<T>);
     uint4 bits;
     memcpy(&bits, &pack, sizeof pack);
     // An ordinary store, which nvcc 13 would otherwise cut in four for some 16-bit kernels.

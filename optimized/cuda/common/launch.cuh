@@ -17,4 +17,7 @@ void launch(void (*kernel)(Parameters...), Grid grid, const Arguments&... argume
   device::check(cudaLaunchKernelEx(&configuration, kernel, arguments...), "launching a kernel");
 }
 
+using device::in_turn;
+using device::Pass;
+
 }  // namespace gradgate::cuda

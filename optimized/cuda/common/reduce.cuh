@@ -11,6 +11,8 @@
 
 namespace gradgate::cuda {
 
+constexpr unsigned kWholeWarp = 0xffffffffU;
+
 // A thread's place in a grid_of_teams.
 struct TeamMember {
   __device__ TeamMember(unsigned block, unsigned team_size)
@@ -21,13 +23,13 @@ struct TeamMember {
   unsigned rank;
 };
 
-template <class State>
-__device__ State shuffle_down(State state, int distance) {
+template <class State, class Shuffle>
+__device__ State shuffle_words(State state, Shuffle shuffle) {
   unsigned words[sizeof(State) / sizeof(unsigned)];
   static_assert(sizeof words == sizeof state);
   memcpy(words, &state, sizeof state);
 #pragma unroll
-  for (unsigned& word : words) word = __shfl_down_sync(0xffffffffU, word, distance);
+  for (unsigned& word : words) word = shuffle(word);
   memcpy(&state, words, sizeof state);
   return state;
 }
@@ -37,7 +39,8 @@ template <class State>
 __device__ State reduce_lanes(State state, int lanes) {
 #pragma unroll 1
   for (int distance = lanes / 2; distance > 0; distance /= 2) {
-    state = merge(state, shuffle_down(state, distance));
+    const auto down = [=](unsigned word) { return __shfl_down_sync(kWholeWarp, word, distance); };
+    state = merge(state, shuffle_words(state, down));
   }
   return state;
 }

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "optimized/cuda/rows/plan.hpp"
+
 namespace gradgate::cuda {
 namespace {
 
@@ -80,6 +82,56 @@ TEST(ChannelPlan, CoversTensorsOfMoreThanTwoToThe32Elements) {
 TEST(ChannelPlan, EmptyTensorsLaunchNothing) {
   EXPECT_EQ(plan_dense({0, 3, 4, 4}, 1, 32).grid.blocks, 0);
   EXPECT_EQ(plan_dense({2, 0, 4, 4}, 1, 32).grid.blocks, 0);
+}
+
+plugin::View dense_halves(const plugin::Shape& shape, std::uintptr_t address = 256) {
+  return plugin::View::dense(reinterpret_cast<void*>(address), {GRADGATE_TYPE_FLOAT, 16, 1}, shape);
+}
+
+TEST(RowPlan, ATeamGrowsWithItsRow) {
+  for (const auto& [length, size] :
+       {std::pair{8, 1}, {64, 4}, {512, 32}, {768, 64}, {1 << 17, 256}}) {
+    const RowPlan plan = Matrices(dense_halves({4, 512, length}), {false, false, true}).plan();
+    EXPECT_EQ(plan.team_size, size) << length;
+    EXPECT_EQ(plan.grid.blocks, 2048 * size / 256) << length;
+    EXPECT_EQ(plan.splits, 1);
+    EXPECT_EQ(plan.spacing, 1);
+    EXPECT_TRUE(plan.takes_vectors);
+  }
+}
+
+TEST(RowPlan, VectorsNeedEveryRowAligned) {
+  EXPECT_FALSE(Matrices(dense_halves({16, 50257}), {false, true}).plan().takes_vectors);
+  EXPECT_FALSE(Matrices(dense_halves({16, 768}, 258), {false, true}).plan().takes_vectors);
+  EXPECT_TRUE(Matrices(dense_halves({16, 50257}), {true, true}).plan().takes_vectors);
+}
+
+TEST(RowPlan, ParameterSumsCoalesceAndFillTheCard) {
+  const RowPlan plan =
+      Matrices(dense_halves({65536, 768}), {true, false}).plan(kH100Multiprocessors);
+  EXPECT_EQ(plan.spacing, kWarpSize);
+  EXPECT_GE(plan.grid.blocks, 8 * kH100Multiprocessors);
+  EXPECT_GE(plan.splits * plan.columns_per_split, 65536);
+}
+
+TEST(RowPlan, ChannelsLastNeedsNoDivision) {
+  const plugin::View image = dense_halves({8, 7, 7, 64}).permuted({0, 3, 1, 2});
+  const Matrices all(image, {true, true, true, true});
+  EXPECT_EQ(all.layout_of(image).columns.rank, 1);
+  EXPECT_TRUE(all.layout_of(image).has_vectors);
+  EXPECT_EQ(all.layout_of(dense_halves(image.shape)).columns.rank, 3);
+}
+
+TEST(RowPlan, CountsPast32BitsAreCovered) {
+  const RowPlan plan =
+      Matrices(dense_halves({1 << 20, 1 << 16}), {true, true}).plan(kH100Multiprocessors);
+  EXPECT_EQ(plan.length, std::int64_t{1} << 36);
+  EXPECT_GE(plan.columns_per_split * plan.grid.blocks, plan.length);
+}
+
+TEST(RowPlan, NoRowsLaunchNothingButAnEmptyRowHasATeam) {
+  EXPECT_EQ(Matrices(dense_halves({0, 4096}), {false, true}).plan().grid.blocks, 0);
+  EXPECT_EQ(Matrices(dense_halves({3, 0}), {false, true}).plan().grid.blocks, 1);
 }
 
 }  // namespace

@@ -22,7 +22,7 @@ enum class State { fresh, runnable, at_shuffle, at_barrier, done };
 // A context only gives a fiber its stack. Switches use _longjmp, which makes no system call.
 struct Fiber {
   State state;
-  unsigned offered, distance, received;  // Of a shuffle.
+  unsigned offered, source, received;  // Of a shuffle.
   std::jmp_buf start, resume;
   std::unique_ptr<char[]> stack;
 };
@@ -91,8 +91,7 @@ void run_warp(unsigned begin, bool is_reversed) {
     }
     for (unsigned lane = 0; lane < kWarpSize; ++lane) {
       Fiber& fiber = fibers[begin + lane];
-      const unsigned source = lane + fiber.distance < kWarpSize ? lane + fiber.distance : lane;
-      fiber.received = fibers[begin + source].offered;
+      fiber.received = fibers[begin + (fiber.source < kWarpSize ? fiber.source : lane)].offered;
       fiber.state = State::runnable;
     }
   }
@@ -110,6 +109,15 @@ void run_block(bool is_reversed) {
     if (done == size || first_fault != cudaSuccess) return;
     if (done != 0) first_fault = cudaErrorLaunchFailure;
   }
+}
+
+// A lane whose source is past the warp gets its own value back.
+unsigned shuffle(unsigned mask, unsigned value, unsigned source) {
+  if (mask != 0xffffffffU) fault(cudaErrorLaunchFailure);  // Only whole warps are emulated.
+  fibers[threadIdx.x].offered = value;
+  fibers[threadIdx.x].source = source;
+  wait(State::at_shuffle);
+  return fibers[threadIdx.x].received;
 }
 
 }  // namespace
@@ -138,9 +146,10 @@ void __syncthreads() { gradgate::emulation::wait(gradgate::emulation::State::at_
 
 unsigned __shfl_down_sync(unsigned mask, unsigned value, unsigned distance) {
   using namespace gradgate::emulation;
-  if (mask != 0xffffffffU) fault(cudaErrorLaunchFailure);  // Only whole warps are emulated.
-  fibers[threadIdx.x].offered = value;
-  fibers[threadIdx.x].distance = distance;
-  wait(State::at_shuffle);
-  return fibers[threadIdx.x].received;
+  return shuffle(mask, value, threadIdx.x % kWarpSize + distance);
+}
+
+unsigned __shfl_xor_sync(unsigned mask, unsigned value, unsigned lane_bits) {
+  using namespace gradgate::emulation;
+  return shuffle(mask, value, (threadIdx.x % kWarpSize) ^ lane_bits);
 }

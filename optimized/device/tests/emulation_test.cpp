@@ -55,6 +55,16 @@ TEST_F(Emulation, ShufflesStayWithinTheirWarp) {
   }
 }
 
+TEST_F(Emulation, ButterflyShufflesSwapLanes) {
+  std::vector<unsigned> received(64);
+  const auto thread = [&] {
+    const unsigned value = __shfl_xor_sync(0xffffffffU, threadIdx.x, 8);
+    received[threadIdx.x] = value;
+  };
+  ASSERT_EQ(run(1, 64, thread), cudaSuccess);
+  for (unsigned index = 0; index < 64; ++index) EXPECT_EQ(received[index], index ^ 8);
+}
+
 TEST_F(Emulation, AMissingBarrierMakesTwoRunsDiffer) {
   const std::vector<unsigned> ordered = exchange_between_warps(true);
   EXPECT_EQ(ordered[0], 33);

@@ -8,6 +8,7 @@
 
 #define __global__
 #define __device__
+#define __grid_constant__
 #define __launch_bounds__(...)
 #define __shared__ static  // One block runs at a time.
 
@@ -26,6 +27,7 @@ inline void __stwb(uint4* address, uint4 value) { *address = value; }
 
 void __syncthreads();
 unsigned __shfl_down_sync(unsigned mask, unsigned value, unsigned distance);
+unsigned __shfl_xor_sync(unsigned mask, unsigned value, unsigned lane_bits);
 
 struct cudaLaunchConfig_t {
   dim3 gridDim, blockDim;
