@@ -4,14 +4,16 @@ if(NOT GRADGATE_HAS_CUDNN)
   return()
 endif()
 
-set(sources batch_norm.cpp library.cpp plugin.cpp vectors.cpp)
+set(sources activations.cpp batch_norm.cpp convolution.cpp library.cpp plugin.cpp pooling.cpp
+            vectors.cpp)
 
 gradgate_add_plugin(cudnn SOURCES ${sources} LIBRARIES gradgate_cudnn gradgate_device)
 target_compile_definitions(gradgate_plugin_cudnn
                            PRIVATE GRADGATE_BACKEND_NAME="cudnn" GRADGATE_LIBRARY_NAME="cuDNN")
 
 if(GRADGATE_HAS_EMULATION)
-  gradgate_add_plugin(cudnn_emulation SOURCES ${sources} tests/stand_in.cpp
+  gradgate_add_plugin(cudnn_emulation
+                      SOURCES ${sources} tests/stand_in.cpp tests/stand_in_layers.cpp
                       LIBRARIES gradgate_cudnn gradgate_emulated_device
                       DIRECTORY ${GRADGATE_TEST_DIRECTORY})
   target_compile_definitions(gradgate_plugin_cudnn_emulation PRIVATE

@@ -13,15 +13,6 @@ namespace {
 
 constexpr cudnnBatchNormOps_t kNoActivation = CUDNN_BATCHNORM_OPS_BN;
 
-struct Space {
-  void* data;
-  std::size_t size;
-};
-
-Space make_space(device::Staging& staging, std::size_t size) {
-  return {staging.scratch<std::byte>(size), size};
-}
-
 void require_epsilon(const plugin::BatchNormSettings& call) {
   if (call.epsilon < CUDNN_BN_MIN_EPSILON) plugin::throw_unsupported("epsilon is below cuDNN's 0");
 }

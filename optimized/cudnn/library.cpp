@@ -14,17 +14,9 @@ namespace {
 constexpr std::array kDataTypes = {CUDNN_DATA_DOUBLE, CUDNN_DATA_FLOAT, CUDNN_DATA_HALF,
                                    CUDNN_DATA_BFLOAT16};
 
-// For deleters, which cannot throw.
-void warn_unless_successful(cudnnStatus_t status, const char* action) {
-  if (status == CUDNN_STATUS_SUCCESS) return;
-  std::fprintf(stderr, "%s: %s\n", action, cudnnGetErrorString(status));
-}
-
-int to_int(std::int64_t value, const gradgate_operand& operand) {
-  if (value > std::numeric_limits<int>::max()) {
-    plugin::throw_unsupported(std::string(operand.name) + " is too large for cuDNN's 32-bit sizes");
-  }
-  return static_cast<int>(value);
+plugin::View with_cudnn_rank(const plugin::View& view) {
+  if (view.rank() > 5) plugin::throw_unsupported("cuDNN takes any strides only up to 5 axes");
+  return view.with_unit_axes(view.rank(), std::max<std::int64_t>(4 - view.rank(), 0));
 }
 
 const void* scalar(plugin::FloatType type, int value) {
@@ -56,34 +48,44 @@ std::string version_text() {
          std::to_string(version % 100);
 }
 
-Handle make_handle() {
-  cudnnHandle_t handle = nullptr;
-  check(cudnnCreate(&handle), "cudnnCreate");
-  return {handle,
-          [](cudnnHandle_t owned) { warn_unless_successful(cudnnDestroy(owned), "cudnnDestroy"); }};
+void warn_unless_destroyed(cudnnStatus_t status, const char* what) {
+  if (status == CUDNN_STATUS_SUCCESS) return;
+  std::fprintf(stderr, "destroying %s: %s\n", what, cudnnGetErrorString(status));
 }
 
+int to_int(std::int64_t value, std::string_view name) {
+  if (value > std::numeric_limits<int>::max()) {
+    plugin::throw_unsupported(std::string(name) + " is too large for cuDNN's 32-bit sizes");
+  }
+  return static_cast<int>(value);
+}
+
+cudnnDataType_t data_type(plugin::FloatType type) {
+  return kDataTypes[static_cast<std::size_t>(type)];
+}
+
+Handle make_handle() { return make_owned(cudnnCreate, cudnnDestroy, "cuDNN's handle"); }
+
 Descriptor make_descriptor() {
-  cudnnTensorDescriptor_t descriptor = nullptr;
-  check(cudnnCreateTensorDescriptor(&descriptor), "cudnnCreateTensorDescriptor");
-  return {descriptor, [](cudnnTensorDescriptor_t owned) {
-            warn_unless_successful(cudnnDestroyTensorDescriptor(owned),
-                                   "cudnnDestroyTensorDescriptor");
-          }};
+  return make_owned(cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor,
+                    "a tensor descriptor");
 }
 
 Axes axes_of(const gradgate_operand& operand, int channel_axis) {
-  const gradgate_tensor& tensor = operand.tensor;
-  if (plugin::element_count(tensor) == 0) plugin::throw_unsupported("cuDNN has no empty tensors");
-  Axes axes{std::vector<int>(tensor.ndim), std::vector<int>(tensor.ndim)};
+  return axes_of(plugin::View::of(operand), channel_axis);
+}
+
+Axes axes_of(const plugin::View& view, int channel_axis) {
+  if (view.size() == 0) plugin::throw_unsupported("cuDNN has no empty tensors");
+  Axes axes{std::vector<int>(view.rank()), std::vector<int>(view.rank())};
   std::int64_t dense_stride = 1;
-  for (int axis = tensor.ndim - 1; axis >= 0; --axis) {
+  for (std::int64_t axis = view.rank() - 1; axis >= 0; --axis) {
     // cuDNN tells the layout from the strides, so an axis of extent 1 gets a dense tensor's.
-    const std::int64_t stride = tensor.shape[axis] == 1 ? dense_stride : tensor.strides[axis];
+    const std::int64_t stride = view.shape[axis] == 1 ? dense_stride : view.strides[axis];
     if (stride == 0) plugin::throw_unsupported("cuDNN has no broadcast tensors");
-    axes.extents[axis] = to_int(tensor.shape[axis], operand);
-    axes.strides[axis] = to_int(stride, operand);
-    dense_stride *= tensor.shape[axis];
+    axes.extents[axis] = to_int(view.shape[axis], view.name);
+    axes.strides[axis] = to_int(stride, view.name);
+    dense_stride *= view.shape[axis];
   }
   for (std::vector<int>* values : {&axes.extents, &axes.strides}) {
     const auto channel = values->begin() + channel_axis;
@@ -94,11 +96,62 @@ Axes axes_of(const gradgate_operand& operand, int channel_axis) {
 
 Descriptor describe(const Axes& axes, plugin::FloatType type) {
   Descriptor descriptor = make_descriptor();
-  check(cudnnSetTensorNdDescriptor(descriptor.get(), kDataTypes[static_cast<std::size_t>(type)],
+  check(cudnnSetTensorNdDescriptor(descriptor.get(), data_type(type),
                                    static_cast<int>(axes.extents.size()), axes.extents.data(),
                                    axes.strides.data()),
         "cudnnSetTensorNdDescriptor");
   return descriptor;
+}
+
+Tensor::Tensor(const plugin::View& view, int channel_axis)
+    : name(view.name),
+      type(plugin::float_type(view.dtype)),
+      axes(axes_of(with_cudnn_rank(view), channel_axis)),
+      descriptor(describe(axes, type)),
+      data(view.data) {}
+
+Tensor::Tensor(const plugin::View& view, cudnnTensorFormat_t format)
+    : Tensor(in_format(view, format), format == CUDNN_TENSOR_NHWC ? 3 : 1) {}
+
+Tensor Tensor::scratch_like(device::Staging& staging) const {
+  std::size_t size = 0;
+  check(cudnnGetTensorSizeInBytes(descriptor.get(), &size), "cudnnGetTensorSizeInBytes");
+  Tensor result = *this;
+  result.data = staging.scratch<std::byte>(size);
+  return result;
+}
+
+void require_same_strides(const Tensor& first, const Tensor& second) {
+  if (first.axes == second.axes) return;
+  plugin::throw_unsupported("cuDNN needs the same strides in " + std::string(first.name) + " and " +
+                            std::string(second.name));
+}
+
+cudnnTensorFormat_t format_of(const std::vector<plugin::View>& images) {
+  const auto are_packed = [&](cudnnTensorFormat_t format) {
+    return std::ranges::all_of(
+        images, [&](const plugin::View& image) { return in_format(image, format).is_dense(); });
+  };
+  return are_packed(CUDNN_TENSOR_NHWC) && !are_packed(CUDNN_TENSOR_NCHW) ? CUDNN_TENSOR_NHWC
+                                                                         : CUDNN_TENSOR_NCHW;
+}
+
+plugin::View in_format(const plugin::View& view, cudnnTensorFormat_t format) {
+  return format == CUDNN_TENSOR_NHWC ? view.permuted({0, 2, 3, 1}) : view;
+}
+
+Windows::Windows(const plugin::Arguments& given) {
+  for (const std::size_t axis : {0, 1}) {
+    const plugin::Window window = given.window(axis);
+    sizes[axis] = to_int(window.size, "the window");
+    strides[axis] = to_int(window.stride, "stride");
+    paddings[axis] = to_int(window.padding, "padding");
+    dilations[axis] = to_int(window.dilation, "dilation");
+  }
+}
+
+Space make_space(device::Staging& staging, std::size_t size) {
+  return {staging.scratch<std::byte>(size), size};
 }
 
 const void* one(plugin::FloatType type) { return scalar(type, 1); }

@@ -8,6 +8,7 @@
 namespace gradgate::tests {
 namespace {
 
+using testing::ContainsRegex;
 using testing::HasSubstr;
 using testing::Not;
 
@@ -46,7 +47,7 @@ TEST_F(Bundle, CheckGpuWithoutADeviceIsNeverGreen) {
   if (!GRADGATE_HAS_CUDNN) GTEST_SKIP() << "this build lacks a GPU backend";
   const CommandResult outcome = shell("CUDA_VISIBLE_DEVICES= gradgate/check-gpu");
   EXPECT_EQ(outcome.status, 3);
-  EXPECT_THAT(outcome.output, testing::ContainsRegex("cuda: NOT CHECKED[^\n]*no GPU"));
+  EXPECT_THAT(outcome.output, ContainsRegex("cuda: NOT CHECKED[^\n]*no GPU"));
   EXPECT_THAT(outcome.output, HasSubstr("cudnn: NOT CHECKED"));
   EXPECT_THAT(outcome.output, HasSubstr("benchmark: NOT CHECKED"));
   EXPECT_THAT(outcome.output, Not(HasSubstr("done")));
@@ -67,7 +68,7 @@ TEST_F(Bundle, CheckGpuRunsEveryStepAndCollectsTheReports) {
   add_program("compute-sanitizer", "echo \"$@\"; [ \"$2\" != racecheck ]");
 
   const CommandResult outcome = shell(
-      "CUDNN_ROOT= PATH=$PWD/programs:$PATH gradgate/check-gpu --level quick --cases 30 -- "
+      "CUDNN_ROOT= PATH=$PWD/programs:$PATH gradgate/check-gpu --level quick --cases 12 -- "
       "--batch 1 --layers 1 --repeats 1");
   EXPECT_EQ(outcome.status, 1);
   for (const char* line :
@@ -75,6 +76,12 @@ TEST_F(Bundle, CheckGpuRunsEveryStepAndCollectsTheReports) {
         "cudnn-persistent: done", "racecheck: FAILED", "benchmark: done"}) {
     EXPECT_THAT(outcome.output, HasSubstr(line));
   }
+  EXPECT_THAT(outcome.output, ContainsRegex("cudnn: done\n +[0-9,]+ cases: .* unsupported"));
+  EXPECT_THAT(text_of(folder_ / "gpu-reports/cuda.log"),
+              ContainsRegex("cross_entropy_grad +f32 +[1-9]"));
+  EXPECT_THAT(text_of(folder_ / "gpu-reports/cudnn.log"), ContainsRegex("conv2d_grad +f32 +[1-9]"));
+  EXPECT_THAT(text_of(folder_ / "gpu-reports/cudnn-persistent.log"),
+              Not(ContainsRegex("conv2d +f32 +[1-9]")));
   EXPECT_THAT(text_of(folder_ / "gpu-reports/memcheck.log"), HasSubstr("--target-processes all"));
   const std::string packed = shell("tar -tzf gpu-reports.tar.gz").output;
   for (const char* file : {"summary.txt", "machine.txt", "cuda/results.json", "benchmark.md"}) {

@@ -4,8 +4,10 @@
 #include <fstream>
 #include <iostream>
 #include <map>
+#include <span>
 #include <string>
 
+#include "tools/gpu/tests/rare_cases.hpp"
 #include "tools/tests/command.hpp"
 
 namespace gradgate::tests {
@@ -13,18 +15,50 @@ namespace {
 
 using testing::HasSubstr;
 
-using Emulation = CommandTest;
+class Emulation : public CommandTest {
+ protected:
+  // The run took these paths and no others, each at every element size.
+  void expect_exactly(std::span<const char* const> paths) const {
+    std::map<std::string, int> calls;
+    std::ifstream lines(folder_ / "paths");
+    for (std::string line; std::getline(lines, line);) ++calls[line];
+    EXPECT_EQ(calls.size(), 3 * paths.size());
+    std::cout << "Emulated calls that took each path, with elements of 8, 4 and 2 bytes:\n";
+    for (const char* path : paths) {
+      std::cout << path;
+      for (const std::string size : {"8 ", "4 ", "2 "}) {
+        std::cout << " | " << calls[size + path];
+        EXPECT_GT(calls[size + path], 0) << size << path;
+      }
+      std::cout << '\n';
+    }
+  }
+};
+
+const std::string kCudaRowOps =
+    " --op 'layer_norm*,rms_norm*,softmax*,log_softmax*,cross_entropy*,relu*,leaky_relu*,elu*'"
+    " --op 'gelu*,silu*,sigmoid*,tanh*,softplus*,hardswish*,swiglu*'";
+
+const std::string kCudnnLayerOps =
+    " --op 'relu*,elu*,sigmoid*,tanh*,silu*,softmax*,log_softmax*'"
+    " --op 'max_pool2d*,avg_pool2d*,conv2d*,conv_transpose2d*'";
 
 // Every probe_path in the kernels.
-constexpr const char* kPaths[] = {"planes: reduce",           "planes: several blocks",
-                                  "planes: short batch",      "planes: map",
-                                  "general: reduce",          "general: several blocks",
-                                  "general: short batch",     "general: map",
-                                  "columns: reduce a batch",  "columns: reduce one row",
-                                  "columns: reduce the tail", "columns: several blocks",
-                                  "columns: channels first",  "columns: overhanging tile",
-                                  "columns: map a batch",     "columns: map one row",
-                                  "columns: map the tail"};
+constexpr const char* kChannelPaths[] = {"planes: reduce",           "planes: several blocks",
+                                         "planes: short batch",      "planes: map",
+                                         "general: reduce",          "general: several blocks",
+                                         "general: short batch",     "general: map",
+                                         "columns: reduce a batch",  "columns: reduce one row",
+                                         "columns: reduce the tail", "columns: several blocks",
+                                         "columns: channels first",  "columns: overhanging tile",
+                                         "columns: map a batch",     "columns: map one row",
+                                         "columns: map the tail"};
+constexpr const char* kRowPaths[] = {"rows: vectors",        "rows: vectors of several axes",
+                                     "rows: elements",       "rows: elements of several axes",
+                                     "rows: tail",           "rows: tail of vectors",
+                                     "rows: shuffles along", "rows: shuffles across",
+                                     "rows: warps along",    "rows: warps across",
+                                     "sums: whole",          "sums: split"};
 
 TEST_F(Emulation, CudaKernelsConformOnEveryPath) {
   const std::string backend = "--strict --backend " + built("tests/cuda_emulation.so");
@@ -35,18 +69,23 @@ TEST_F(Emulation, CudaKernelsConformOnEveryPath) {
   EXPECT_GE(verdicts().pass, 5000);
   EXPECT_EQ(verdicts().unsupported, 0);
 
-  std::map<std::string, int> calls;
-  std::ifstream lines(folder_ / "paths");
-  for (std::string line; std::getline(lines, line);) ++calls[line];
-  EXPECT_EQ(calls.size(), 3 * std::size(kPaths));
-  std::cout << "Emulated calls that took each path, with elements of 8, 4 and 2 bytes:\n";
-  for (const char* path : kPaths) {
-    std::cout << path;
-    for (const std::string size : {"8 ", "4 ", "2 "}) {
-      std::cout << " | " << calls[size + path];
-      EXPECT_GT(calls[size + path], 0) << size << path;
-    }
-    std::cout << '\n';
+  expect_exactly(kChannelPaths);
+}
+
+TEST_F(Emulation, CudaRowKernelsConformOnEveryPath) {
+  const std::string backend = "--strict --backend " + built("tests/cuda_emulation.so");
+  const CommandResult outcome = gradgate_run(backend + kCudaRowOps + " --seed 1 --cases 60");
+  ASSERT_EQ(outcome.status, 0) << outcome.output;
+  EXPECT_GE(verdicts().pass, 7000);
+  EXPECT_EQ(verdicts().unsupported, 0);
+  expect_exactly(kRowPaths);
+}
+
+TEST_F(Emulation, CudaRowKernelsReachOffsetsPast32Bits) {
+  for (const std::string& id : kFarCases) {
+    const CommandResult outcome =
+        gradgate("replay " + id + " --backend " + built("tests/cuda_emulation.so"));
+    EXPECT_EQ(outcome.status, 0) << outcome.output;
   }
 }
 
@@ -107,6 +146,25 @@ TEST_F(Emulation, CudnnAdapterConformsAroundAStandIn) {
   ASSERT_EQ(outcome.status, 0) << outcome.output;
   EXPECT_GE(verdicts().pass, 500);
   EXPECT_GT(verdicts().unsupported, 0);
+}
+
+TEST_F(Emulation, CudnnLayersConformAroundAStandIn) {
+  if (!GRADGATE_HAS_CUDNN) GTEST_SKIP() << "this build has no cuDNN";
+  const CommandResult outcome =
+      gradgate_run("--strict --backend " + built("tests/cudnn_emulation.so") + kCudnnLayerOps +
+                   " --level quick --seed 1 --cases 60");
+  ASSERT_EQ(outcome.status, 0) << outcome.output;
+  EXPECT_GE(verdicts().pass, 3500);
+  EXPECT_GT(verdicts().unsupported, 0);
+}
+
+TEST_F(Emulation, CudnnConvolvesChannelsLastImages) {
+  if (!GRADGATE_HAS_CUDNN) GTEST_SKIP() << "this build has no cuDNN";
+  for (const std::string& id : kChannelsLastCases) {
+    const CommandResult outcome =
+        gradgate("replay " + id + " --backend " + built("tests/cudnn_emulation.so"));
+    EXPECT_EQ(outcome.status, 0) << outcome.output;
+  }
 }
 
 TEST_F(Emulation, BenchmarkPrintsARowForEachPassTypeAndLayout) {

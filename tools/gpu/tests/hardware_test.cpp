@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include "tools/gpu/tests/rare_cases.hpp"
 #include "tools/tests/command.hpp"
 
 namespace gradgate::tests {
@@ -37,6 +38,14 @@ TEST_P(GpuBackend, ConformsOnHardware) {
     EXPECT_LE(outcome.status, 1) << outcome.output;
   }
   EXPECT_GT(verdicts().pass, verdicts().fail) << outcome.output;
+
+  const bool is_ours = GetParam() == "cuda";
+  const std::string op = is_ours ? "cross_entropy_grad" : "conv2d_grad";
+  EXPECT_THAT(outcome.output, testing::ContainsRegex(op + " +f32 +[1-9]")) << "no case passed";
+  for (const std::string& id : is_ours ? kFarCases : kChannelsLastCases) {
+    const CommandResult replayed = gradgate("replay " + id + " --backend " + GetParam());
+    EXPECT_LE(replayed.status, is_ours ? 0 : 1) << replayed.output;
+  }
 }
 
 TEST_P(GpuBackend, ExplainsThatThereIsNoDevice) {
