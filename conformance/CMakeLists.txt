@@ -45,7 +45,7 @@ add_subdirectory(zoo)
 
 gradgate_add_test(conformance
                   SOURCES tests/cases_test.cpp tests/files_test.cpp tests/judge_test.cpp
-                          tests/figures_test.cpp tests/search_test.cpp
+                          tests/figures_test.cpp tests/gate_test.cpp tests/search_test.cpp
                   LIBRARIES gradgate_conformance DEPENDS gradgate_plugin_cpu gradgate_plugin_zoo)
 gradgate_add_test(exact_ops
                   SOURCES tests/coco_test.cpp tests/movement_test.cpp tests/ofrecord_test.cpp

@@ -5,6 +5,7 @@
 
 #include "conformance/cases/case_id.hpp"
 #include "conformance/files.hpp"
+#include "conformance/gate/drafting.hpp"
 #include "conformance/single_case.hpp"
 #include "reference/errors.hpp"
 
@@ -15,6 +16,9 @@ namespace {
 constexpr int kMostRunaways = 3;
 // A known failure may come and go, and one lucky pass must not take it off the baseline.
 constexpr int kPassesToBeMended = 20;
+constexpr std::size_t kMostSeparations = 4;
+// Fewer cases would make an entry too narrow for the next seed.
+constexpr std::size_t kFewestToSeparate = 10;
 constexpr std::uint64_t kLargestFactsFile = 1 << 16;
 
 Sighting sighting_of(Facts facts, const Outcome& outcome) {
@@ -80,7 +84,7 @@ void GroupRun::replay_examples(const Catalogue& catalogue, Checker& checker) {
     }
     replayed_names_.insert(id);
   }
-  known_.start_skipping(mended_);
+  known_.note_mended(mended_);
 }
 
 void GroupRun::replay_folder(Checker& checker, const CaseFolder& folder,
@@ -125,6 +129,10 @@ Plan GroupRun::plan_for(std::int64_t index) const {
   return plan;
 }
 
+PlanSource GroupRun::plans() const {
+  return [this](std::int64_t index) { return plan_for(index); };
+}
+
 std::optional<Verdict> GroupRun::check(Checker& checker, std::int64_t index) {
   const Plan plan = plan_for(index);
   if (known_.skips(plan)) {
@@ -154,11 +162,47 @@ std::optional<Verdict> GroupRun::check(Checker& checker, std::int64_t index) {
 
 void GroupRun::investigate(Checker& checker) {
   checker.allow(gate_.arithmetic);
+  found_ = findings_in(checker, failures_);
+  if (options_.updates_baseline) separate_faults(checker);
+}
+
+std::vector<FoundCase> GroupRun::findings_in(Checker& checker, Failures& failures) {
   Counts counts = tally_.counts();
-  found_ = gradgate::investigate(
-      checker, patience_, [this](std::int64_t index) { return plan_for(index); }, failures_,
-      counts);
+  std::vector<FoundCase> found =
+      gradgate::investigate(checker, patience_, plans(), failures, counts);
   tally_.counts() = counts;
+  return found;
+}
+
+// A fault that shows in the plainest cases draws the shrinking of every other to itself. That does
+// for a report, but an entry for them all would have no condition left.
+void GroupRun::separate_faults(Checker& checker) {
+  std::vector<std::vector<std::string>> settled;
+  const auto is_settled = [&](const Plan& plan, const Outcome& outcome) {
+    const Facts facts(plan);
+    return (failures_.is_known && failures_.is_known(plan, outcome)) ||
+           std::ranges::any_of(settled, [&](auto& one) { return facts.meet_all(one); });
+  };
+  for (std::size_t next = 0; next < found_->size() && settled.size() < kMostSeparations; ++next) {
+    FoundCase& found = (*found_)[next];
+    const std::vector<std::string> conditions = sure_conditions(*subject_.op, found.finding);
+    std::set<std::int64_t> others;
+    for (const std::int64_t index : found.indices) {
+      if (!Sighting::parse(sightings_.at(index)).facts.meet_all(conditions)) others.insert(index);
+    }
+    if (others.size() < kFewestToSeparate || others.size() == found.indices.size()) continue;
+    std::erase_if(found.indices, [&](std::int64_t index) { return others.contains(index); });
+    found.finding.cases = std::ssize(found.indices);
+    found.finding.unexplained_cases = 0;
+    settled.push_back(conditions);
+
+    Failures rest = failures_;
+    rest.is_known = is_settled;
+    for (auto& [symptom, kind] : rest.kinds) {
+      std::erase_if(kind.entries, [&](auto& entry) { return !others.contains(entry.index); });
+    }
+    std::ranges::move(findings_in(checker, rest), std::back_inserter(*found_));
+  }
 }
 
 void GroupRun::sign(Finding& finding, int repeats) const {
@@ -184,9 +228,7 @@ void GroupRun::publish(Report& report) {
       sign(report.results.findings.emplace_back(std::move(finding)), 1);
   };
   add_unsaved(std::move(replay_findings_));
-  if (!found_) {
-    found_ = uninvestigated([this](std::int64_t index) { return plan_for(index); }, failures_);
-  }
+  if (!found_) found_ = uninvestigated(plans(), failures_);
   for (FoundCase& found : *found_) {
     Finding& finding = found.finding;
     sign(finding, found.repeats);

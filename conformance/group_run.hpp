@@ -39,6 +39,9 @@ class GroupRun {
 
  private:
   Plan plan_for(std::int64_t index) const;
+  PlanSource plans() const;
+  std::vector<FoundCase> findings_in(Checker& checker, Failures& failures);
+  void separate_faults(Checker& checker);
   Verdict replay(Checker& checker, const CaseFolder& folder, const std::string& path, Facts facts,
                  int repeats);
   bool keeps_sightings() const { return options_.updates_baseline || options_.shard; }

@@ -28,9 +28,12 @@ std::string inline_text(std::string_view raw) {
   std::string result;
   for (std::size_t at = 0; at < text.size(); ++at) {
     const char letter = text[at] == '\n' || text[at] == '\t' ? ' ' : text[at];
-    const bool is_inside_word = is_word(at - 1) && is_word(at + 1);
-    const bool is_safe = std::ispunct(static_cast<unsigned char>(letter)) == 0 || letter == ',' ||
-                         (letter == '_' && is_inside_word) ||
+    // At the start, even a dash or the dot after a number is markup.
+    const bool is_prose = std::string_view(",./-()%'").find(letter) != std::string_view::npos &&
+                          result.find_first_not_of("0123456789") != std::string::npos &&
+                          !result.ends_with("www");
+    const bool is_safe = std::ispunct(static_cast<unsigned char>(letter)) == 0 || is_prose ||
+                         (letter == '_' && is_word(at - 1) && is_word(at + 1)) ||
                          (letter == ':' && text.compare(at + 1, 1, " ") == 0);
     if (letter == ' ' && result.empty()) continue;  // Four would begin a block of code.
     if (!is_safe) result += '\\';

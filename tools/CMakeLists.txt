@@ -12,6 +12,10 @@ add_library(gradgate_program STATIC
 target_link_libraries(gradgate_program
                       PUBLIC gradgate_conformance gradgate_reports
                       PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+# Reading and moving files takes little time, and optimizing nlohmann-json a lot.
+set_source_files_properties(cli/baseline_option.cpp cli/diff_command.cpp cli/merge_command.cpp
+                            cli/output_folder.cpp cli/report_command.cpp cli/results_file.cpp
+                            PROPERTIES COMPILE_OPTIONS -O0)
 # Parsing arguments takes no time, and optimizing CLI11 takes a lot.
 set_source_files_properties(cli/program.cpp PROPERTIES COMPILE_OPTIONS -O0
                             COMPILE_DEFINITIONS GRADGATE_VERSION="${PROJECT_VERSION}")

@@ -9,7 +9,8 @@
 namespace gradgate {
 
 std::string baseline_name(const std::string& backend) {
-  return backend.substr(backend.rfind('/') + 1);
+  // Options may hold a path of their own.
+  return backend.substr(backend.rfind('/', backend.find(':')) + 1);
 }
 
 bool Reach::includes(const Group& group) const {
@@ -35,6 +36,16 @@ bool KnownFailure::has_symptom_of(const Sighting& sighting) const {
           sighting.facts.may_have_extreme_values());
 }
 
+bool KnownFailure::has_passed_in(const Group& group) const {
+  bool has_any = false;
+  for (const Example& example : cases) {
+    if (!example.is_of(group)) continue;
+    if (std::ranges::count(group.mended, example.name) == 0) return false;
+    has_any = true;
+  }
+  return has_any;
+}
+
 std::string KnownFailure::title() const {
   return name_of(check) + " check of " + op + " on " + backend +
          (when.empty() ? "" : " when " + join(when, ", and "));
@@ -47,7 +58,9 @@ const KnownFailure* Baseline::find(const Group& group, const Sighting& sighting)
     if (std::ranges::count(entry.cases, sighting.name, &KnownFailure::Example::name) > 0) {
       return &entry;
     }
-    if (found == nullptr && sighting.facts.meet_all(entry.when)) found = &entry;
+    const bool is_better =
+        found == nullptr || (found->has_passed_in(group) && !entry.has_passed_in(group));
+    if (is_better && sighting.facts.meet_all(entry.when)) found = &entry;
   }
   return found;
 }

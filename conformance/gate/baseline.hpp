@@ -45,6 +45,8 @@ struct KnownFailure : Reach {
   std::vector<Example> cases;
 
   bool has_symptom_of(const Sighting& sighting) const;
+  // Whether it has cases of its own in the group, and they are all among the mended.
+  bool has_passed_in(const Group& group) const;
   std::string title() const;
 };
 
@@ -58,7 +60,7 @@ struct Baseline {
   // By backend, op and type: the percentage of cases that the backend takes, at least.
   std::map<std::string, std::map<std::string, std::map<std::string, int>>> coverage;
 
-  // The entry that covers the case, or null.
+  // The entry that covers the case, or null. One whose own cases have passed comes last.
   const KnownFailure* find(const Group& group, const Sighting& sighting) const;
   const Grant* loosest_grant(const Group& group) const;
 };

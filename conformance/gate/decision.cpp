@@ -7,7 +7,6 @@
 #include <set>
 
 #include "conformance/gate/drafting.hpp"
-#include "conformance/gate/known_cases.hpp"
 #include "reference/errors.hpp"
 #include "reference/text.hpp"
 
@@ -116,7 +115,8 @@ void update_coverage(Baseline& baseline, const std::vector<Subject>& subjects, R
 // The types in which no case matched the entry, apart by whether its own cases show it mended.
 struct Unmatched {
   std::vector<std::string> passing;
-  bool is_silent = false;  // It applies somewhere, and nothing is known of it anywhere.
+  bool is_silent = false;   // It applies somewhere, and nothing is known of it anywhere.
+  bool is_suspect = false;  // Its own cases pass where others match it.
 };
 
 Unmatched unmatched(const KnownFailure& entry, const Matches& matches,
@@ -125,17 +125,19 @@ Unmatched unmatched(const KnownFailure& entry, const Matches& matches,
   std::set<std::string> others;
   bool applies = false;
   bool has_match = false;
+  bool is_suspect = false;
   for (const Group& group : results.groups) {
     if (!entry.includes(group) || !fails_the_gate(entry.verdict, results.strict)) continue;
     const bool is_matched =
         matches.contains({&entry, &group}) || (entry.skips && group.skipped > 0);
     const bool is_whole = is_drawn_in_full(group, subjects) && group.is_checked();
-    const bool passes = !is_matched && is_whole && examples_pass(entry, group, group.mended);
+    const bool passes = !is_matched && is_whole && entry.has_passed_in(group);
     (passes ? passing : others).insert(group.dtype);
     applies = applies || is_whole;
     has_match = has_match || is_matched;
+    is_suspect = is_suspect || (is_matched && entry.has_passed_in(group));
   }
-  Unmatched result{.is_silent = applies && !has_match && passing.empty()};
+  Unmatched result{.is_silent = applies && !has_match && passing.empty(), .is_suspect = is_suspect};
   std::ranges::set_difference(passing, others, std::back_inserter(result.passing));
   return result;
 }
@@ -152,6 +154,11 @@ void note_unmatched_entries(const Baseline& baseline, const Matches& matches,
                               title);
     } else if (found.is_silent) {
       results.notes.push_back(subject + " matched no case of this run: " + title);
+    }
+    if (found.is_suspect) {
+      results.notes.push_back(
+          subject +
+          " may cover another fault, since its own cases pass and others match it: " + title);
     }
   }
 }

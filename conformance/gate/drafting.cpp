@@ -51,7 +51,7 @@ Conditions fitted(const Op& op, const Conditions& conditions, const Sightings& s
 }
 
 bool is_sharp(const Finding& finding) {
-  return family_of(finding.check) != Check::value ||
+  return family_of(finding.check) != Check::value || finding.check == Check::exact ||
          Sighting::of({}, finding.verdict, finding.check, finding.evidence).error >= kSharpError;
 }
 
@@ -165,7 +165,7 @@ std::optional<double> error_limit(const Op& op, const Draft& draft) {
   if (std::ranges::any_of(draft.entry.when, is_layout)) return std::nullopt;
   double largest = 0;
   for (const Sighting& one : draft.sightings) {
-    if (!one.facts.may_have_extreme_values()) largest = std::max({largest, one.error, 1.0});
+    if (!one.facts.may_have_extreme_values()) largest = std::max(largest, one.error);
   }
   const bool is_double = draft.entry.dtypes == std::vector{name_of(DType::f64)};
   if (largest == 0 || largest > (is_double ? kGrossDoubleError : kGrossError)) return std::nullopt;
@@ -192,6 +192,16 @@ KnownFailure finished(const Op& op, Draft& draft) {
 }
 
 }  // namespace
+
+std::vector<std::string> sure_conditions(const Op& op, const Finding& finding) {
+  Conditions sure;
+  if (!is_sharp(finding)) return sure;
+  for (const std::string& phrase : finding.trigger) {
+    const std::optional<std::string> one = trusted(op, phrase, true, true);
+    if (one && topic_of(op, *one) != Topic::least_extent) sure.push_back(*one);
+  }
+  return sure;
+}
 
 std::vector<KnownFailure> draft_entries(const Catalogue& catalogue,
                                         std::vector<const Finding*> findings) {

@@ -8,6 +8,9 @@
 
 namespace gradgate {
 
+// The part of its trigger that is no matter of luck, if any is.
+std::vector<std::string> sure_conditions(const Op& op, const Finding& finding);
+
 // The entries cover every sighting of every finding.
 std::vector<KnownFailure> draft_entries(const Catalogue& catalogue,
                                         std::vector<const Finding*> findings);

@@ -249,14 +249,17 @@ std::optional<std::string> Facts::value_of(std::string_view subject) const {
 
 bool Facts::meet(std::string_view condition) const {
   const Statement statement(condition);
-  if (const auto value = value_of(statement.subject)) return statement.is_true_of(*value);
+  // An op may have both an input b and an axis B, and "b is not dense" says nothing of the axis.
+  const bool is_of_operand =
+      statement.is_negated && (lower_case(statement.object).starts_with("dense") ||
+                               lower_case(statement.object).starts_with("what "));
+  const std::optional<std::string> value =
+      is_of_operand ? std::nullopt : value_of(statement.subject);
+  if (value && statement.is_true_of(*value)) return true;
   const std::string choices = " or " + lower_case(condition) + " or ";
-  return std::ranges::any_of(lines_,
-                             [&](const std::string& line) {
-                               return choices.find(" or " + lower_case(line) + " or ") !=
-                                      std::string::npos;
-                             }) ||
-         std::ranges::count(lines_, condition) > 0;
+  return std::ranges::any_of(lines_, [&](const std::string& line) {
+    return choices.find(" or " + lower_case(line) + " or ") != std::string::npos;
+  });
 }
 
 bool Facts::meet_all(const std::vector<std::string>& conditions) const {
@@ -291,10 +294,11 @@ Topic topic_of(const Op& op, std::string_view condition) {
   if (attribute_named(op, name)) return Topic::attribute;
   const auto is_it = [&](const LayoutTrait& trait) { return condition == name + trait.words; };
   if (std::ranges::any_of(kLayoutTraits, is_it)) return Topic::layout;
-  if (std::ranges::count(op.inputs, name, &InputRule::name) > 0) return Topic::values;
   const Statement statement(condition);
-  if (std::isnan(number_in(statement.object))) return Topic::call;
-  return statement.relation == kAtLeast ? Topic::least_extent : Topic::extent;
+  if (!std::isnan(number_in(statement.object))) {
+    return statement.relation == kAtLeast ? Topic::least_extent : Topic::extent;
+  }
+  return std::ranges::count(op.inputs, name, &InputRule::name) > 0 ? Topic::values : Topic::call;
 }
 
 std::optional<std::string> weakened(const Op& op, std::string_view condition) {

@@ -48,9 +48,10 @@ bool KnownCases::add(std::int64_t index, const Sighting& sighting, const Trial& 
   return true;
 }
 
-void KnownCases::start_skipping(const std::vector<std::string>& mended) {
+void KnownCases::note_mended(std::vector<std::string> mended) {
+  group_.mended = std::move(mended);
   for (const KnownFailure* entry : entries_) {
-    if (entry->skips && !examples_pass(*entry, group_, mended)) skipping_.push_back(entry);
+    if (entry->skips && !entry->has_passed_in(group_)) skipping_.push_back(entry);
   }
 }
 
@@ -64,17 +65,6 @@ std::vector<Finding> KnownCases::findings() const {
   std::vector<Finding> all;
   for (const auto& [key, kept] : kept_) all.emplace_back(kept.finding).cases = kept.cases;
   return all;
-}
-
-bool examples_pass(const KnownFailure& entry, const Group& group,
-                   const std::vector<std::string>& mended) {
-  bool has_any = false;
-  for (const KnownFailure::Example& example : entry.cases) {
-    if (!example.is_of(group)) continue;
-    if (std::ranges::count(mended, example.name) == 0) return false;
-    has_any = true;
-  }
-  return has_any;
 }
 
 }  // namespace gradgate

@@ -25,8 +25,8 @@ class KnownCases {
   bool add(std::int64_t index, const Sighting& sighting, const Trial& trial, const Outcome& outcome,
            const std::string& path = "");
 
-  // An entry stops skipping cases once its own examples, which are given, no longer fail.
-  void start_skipping(const std::vector<std::string>& mended);
+  // The examples that no longer fail. Only from now on do the other entries skip cases.
+  void note_mended(std::vector<std::string> mended);
   bool skips(const Plan& plan) const;
 
   std::vector<Finding> findings() const;
@@ -47,9 +47,5 @@ class KnownCases {
   std::vector<const KnownFailure*> skipping_;
   std::map<std::pair<const KnownFailure*, Verdict>, Kept> kept_;
 };
-
-// Whether the entry has cases of its own in the group, and they are all among the mended.
-bool examples_pass(const KnownFailure& entry, const Group& group,
-                   const std::vector<std::string>& mended);
 
 }  // namespace gradgate

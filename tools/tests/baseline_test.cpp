@@ -46,9 +46,28 @@ TEST_F(Baselines, ANewFaultWithTheSameSymptomFailsAndDoesNotShrinkIntoTheKnownOn
   EXPECT_THAT(file("results/junit.xml"), HasSubstr("<failure"));
 }
 
+TEST_F(Baselines, TwoFaultsWithOneSymptomGetAnEntryEach) {
+  ASSERT_TRUE(exits(run("odd,threads", kUpdate), 0));
+  EXPECT_THAT(file("known.json"), AllOf(HasSubstr(R"(["C is not a multiple of 2"])"),
+                                        HasSubstr(R"(["it runs on several threads"])")));
+  EXPECT_TRUE(exits(run("odd,threads", kGate + " --seed 2"), 0));
+  EXPECT_TRUE(exits(run("threads", kGate), 0, "baseline entry 1 now passes"));
+}
+
+TEST_F(Baselines, AnUpdateLooksAtMoreCasesOfAnOpThatFails) {
+  ASSERT_TRUE(exits(
+      gradgate("run --backend zoo:slice_leaves_rest --op slice_grad --dtype f32 --level quick "
+               "--baseline known.json --update-baseline --out results --backend cpu"),
+      0));
+  EXPECT_EQ(verdicts().fail + verdicts().pass + verdicts().unsupported + verdicts().inconclusive,
+            2000 + 100);
+}
+
 TEST_F(Baselines, ANewFaultUnderTheSameTriggerFailsByItsOutputOrItsSize) {
   ASSERT_TRUE(exits(run("odd", kUpdate), 0));
   EXPECT_TRUE(exits(run("odd,scale", kGate), 1, "scale_backprop"));
+  edit("known.json", "C is not a multiple of 2", "the call is valid");
+  EXPECT_TRUE(exits(run("threads", kGate), 0, "may cover another fault"));
   shell("rm known.json");
   ASSERT_TRUE(exits(run("coarse", kUpdate), 0));
   EXPECT_TRUE(exits(run("coarse", kGate + " --seed 2"), 0));

@@ -24,17 +24,20 @@ class Shards : public GateTest {
 };
 
 TEST_F(Shards, ThreeMergeToTheFilesOfOneRun) {
-  ASSERT_TRUE(exits(run("odd", kSome + " --baseline known.json --update-baseline --out old"), 3));
+  ASSERT_TRUE(exits(run("odd", kBackward + " --cases 5 --out old"), 1));
   const std::string all = kSome + " --backend zoo:no_validation --backend ./absent.so --corpus old";
-  for (const std::string& arguments : {all, all + " --baseline known.json"}) {
-    shell("rm -rf whole results");
-    const CommandResult whole = run("odd,threads,no_halves", arguments + " --out whole");
-    run_shards("odd,threads,no_halves", arguments);
+  const std::string gate = " --baseline " + shell_word(fixture("format_1/baseline.json").string());
+  for (const auto& [kernel, arguments] :
+       {std::pair{"odd,no_halves", all}, {"crash,threads", all + gate}}) {
+    shell("rm -rf whole results s?");
+    EXPECT_TRUE(exits(run(kernel, arguments + " --out whole"), 1));
+    run_shards(kernel, arguments);
     EXPECT_TRUE(exits(gradgate("merge s3 s1/results.json s2 --out results"), 1, "declined relu"));
     EXPECT_TRUE(exits(shell("diff -r whole results && ls results/failures/*/case.json"), 0));
-    EXPECT_EQ(whole.status, 1);
   }
-  EXPECT_THAT(result("/unchecked"), HasSubstr("lost coverage"));
+  for (const char* key : {"accuracy", "maps", "known", "allowed", "mended", "replayed"}) {
+    EXPECT_THAT(file("results/results.json"), HasSubstr('"' + std::string(key) + "\":"));
+  }
 }
 
 TEST_F(Shards, TheMergeDecidesCoverageAndTheBaseline) {
@@ -152,6 +155,24 @@ TEST_F(StoredResults, OfTheFirstReleaseStillRead) {
   EXPECT_TRUE(exits(gradgate("report " + kStored + "/results_format_1.json --out results"), 1,
                     "x_backprop[0, 1]: got nan, expected inf"));
   EXPECT_THAT(file("results/junit.xml"), HasSubstr("offset_backprop[1]: got 1.5"));
+}
+
+TEST_F(StoredResults, OfAShardWithABaselineStillRead) {
+  EXPECT_TRUE(exits(gradgate("report " + kStored + "/shard_format_1.json --out results"), 0,
+                    "shard 1 of 2: no new failure, and 1 known one"));
+}
+
+TEST_F(StoredResults, GiveASummaryAndJUnitInWhichTextStaysText) {
+  shell("sed 's/\"words\"/\"<i>|[a](b)\\\\n# c\"/g' " + kStored +
+        "/results_format_1.json >results.json");
+  ASSERT_TRUE(exits(gradgate("report ."), 1));
+  EXPECT_THAT(file("summary.md"), AllOf(HasSubstr("\n| \\<i\\>\\|\\[a\\](b) \\# c | 1 of 1 |"),
+                                        Not(HasSubstr("\n# c"))));
+  EXPECT_EQ(shell("grep -v '^    ' summary.md | grep -c '<i>'").output, "0\n");
+  // A server takes its totals from the attributes, or from the elements.
+  EXPECT_THAT(file("junit.xml"), HasSubstr(R"(tests="2" failures="1" errors="1" skipped="0")"));
+  EXPECT_EQ(shell("grep -o '<[a-z-]*' junit.xml | tr -d '<' | xargs").output,
+            "testsuites testsuite testcase failure system-out testcase error\n");
 }
 
 TEST_F(StoredResults, ThatAreBrokenAreNamed) {
