@@ -16,3 +16,11 @@ target_link_libraries(gradgate_reports
 
 gradgate_add_test(reports SOURCES tests/reports_test.cpp
                   LIBRARIES gradgate_reports nlohmann_json::nlohmann_json)
+
+find_package(Python3 3.9)
+if(GRADGATE_TESTS AND Python3_FOUND)
+  add_test(NAME Page.InABrowser
+           COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/tests/page_test.py
+                   $<TARGET_FILE:gradgate>)
+  set_tests_properties(Page.InABrowser PROPERTIES LABELS reports TIMEOUT 900 SKIP_RETURN_CODE 77)
+endif()

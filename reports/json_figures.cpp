@@ -44,8 +44,15 @@ void read_bin(const Json& json, WorstError& bin) {
 }
 
 template <class Bins>
-std::string key_of(const Bins& /*all*/, int bin) {
-  return fmt::format("{:.17g}", Bins::upper_edge(bin));
+const std::vector<std::string>& keys_of() {
+  static const std::vector<std::string> keys = [] {
+    std::vector<std::string> edges(Bins::kLast + 1);
+    for (int bin = 0; bin <= Bins::kLast; ++bin) {
+      edges[bin] = fmt::format("{:.17g}", Bins::upper_edge(bin));
+    }
+    return edges;
+  }();
+  return keys;
 }
 
 // Each bin that is not empty, under its upper edge.
@@ -53,7 +60,7 @@ template <class Bins>
 Json bins_json(const Bins& all) {
   Json json = Json::object();
   for (int bin = 0; bin <= Bins::kLast; ++bin) {
-    if (all.bins[bin] != Bins().bins[0]) json[key_of(all, bin)] = bin_json(all.bins[bin]);
+    if (all.bins[bin] != Bins().bins[0]) json[keys_of<Bins>()[bin]] = bin_json(all.bins[bin]);
   }
   return json;
 }
@@ -62,8 +69,7 @@ template <class Bins>
 void read_bins(const Json& json, Bins& all) {
   all = {};
   for (const auto& [key, value] : json.get_ref<const Json::object_t&>()) {
-    int bin = 0;
-    while (bin <= Bins::kLast && key != key_of(all, bin)) ++bin;
+    const auto bin = std::ranges::find(keys_of<Bins>(), key) - keys_of<Bins>().begin();
     require(bin <= Bins::kLast, "\"accuracy\" has a key that is not the edge of a bin");
     read_bin(value, all.bins[bin]);
   }

@@ -40,9 +40,9 @@ std::pair<Axis, Axis> rows_and_columns(const Shape& shape, const WrongElements& 
       axes, {}, [](const Axis& axis) { return std::pair(axis.share_hit, -axis.extent); });
   axes.resize(2);
   auto [rows, columns] = std::pair(axes[0], axes[1]);
-  if (std::tie(rows.extent, rows.number) > std::tie(columns.extent, columns.number)) {
-    std::swap(rows, columns);
-  }
+  // In the tensor's own order, unless the rows would then need coarser cells than the columns.
+  if (rows.number > columns.number) std::swap(rows, columns);
+  if (rows.extent > std::max(ErrorMap::kMostRows, columns.extent)) std::swap(rows, columns);
   rows.step = divided_up(rows.extent, ErrorMap::kMostRows);
   columns.step = divided_up(columns.extent, ErrorMap::kMostColumns);
   return {rows, columns};

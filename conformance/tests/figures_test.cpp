@@ -74,6 +74,7 @@ TEST(ErrorMaps, FollowTheAxesThatTellMostAndFoldTheRest) {
   EXPECT_THAT(map.worst, ElementsAre(at({0, 99, 1, 1}), at({0, 0, 0, 1}), at({0, 99, 0, 0}),
                                      at({0, 99, 0, 1}), at({0, 99, 1, 0})));
 
+  EXPECT_THAT(map_of({DType::f32, {3, 2}}, {{1, 2, 1, 0}}).cells, ElementsAre("09", "00", "00"));
   EXPECT_THAT(map_of({DType::f32, {}}, {{0, 2, 1, 0}}).cells, ElementsAre("9"));
 }
 

@@ -165,7 +165,7 @@ function drawMap(figure) {
   const fullWidth = Math.max(right, left + 120);
   const node = svg("svg", { viewBox: `0 0 ${fullWidth} ${bottom + 16}`, role: "img",
     "aria-label": `Heat map: ${figure.textContent}` });
-  node.style.maxWidth = `${fullWidth}px`;
+  node.style.maxWidth = `${fullWidth / 16}rem`;
 
   cells.forEach((line, row) => [...line].map(Number).forEach((shade, column) => {
     const share = shade === 0 ? "none" : shade === 9 ? "all" : `up to ${shade} in 8`;

@@ -11,6 +11,22 @@ namespace {
 
 constexpr std::size_t kMostOpenAtFirst = 3;
 
+// "f32/2x3@1x2+1/normal,scale=2" as "f32  2x3, strides 1x2, offset 1  normal, scale=2".
+std::string spelled_out(std::string_view field) {
+  std::string text;
+  int slashes = 0;
+  for (const char letter : field) {
+    const bool is_in_layout = slashes == 1;
+    slashes += letter == '/' ? 1 : 0;
+    text += letter == '/'                   ? "  "
+            : letter == ','                 ? ", "
+            : letter == '@' && is_in_layout ? ", strides "
+            : letter == '+' && is_in_layout ? ", offset "
+                                            : std::string(1, letter);
+  }
+  return text;
+}
+
 // The attributes and operands in a case id, one to a line. A case folder may have no id.
 Markup case_part(const Finding& finding) {
   std::string_view rest = finding.case_id;
@@ -22,14 +38,10 @@ Markup case_part(const Finding& finding) {
     rest.remove_prefix(std::min(rest.size(), field.size() + 1));
     if (position < kAttributesField || field.empty()) continue;
     const std::size_t equals = position == kAttributesField ? field.npos : field.find('=');
-    std::string value;
-    for (const char letter : field.substr(equals + 1)) {
-      value += letter == '/' ? "  " : letter == ',' ? ", " : std::string(1, letter);
-    }
     const std::string_view name = position == kAttributesField ? "attributes"
                                   : equals == field.npos       ? "call"
                                                                : field.substr(0, equals);
-    lines += markup("<dt>{}<dd>{}", name, value);
+    lines += markup("<dt>{}<dd>{}", name, spelled_out(field.substr(equals + 1)));
   }
   return markup(R"(<h4>{}</h4><dl class="case">{}</dl>)",
                 finding.first_case_id.empty() ? "The case" : "The shrunk case", lines);
@@ -87,11 +99,10 @@ Markup finding_part(const Finding& finding, std::size_t number, bool is_open) {
   Markup maps;
   for (const ErrorMap& map : finding.maps) maps += heat_map(map);
   Markup picture = maps.html.empty() ? maps : markup("<h4>Where it is wrong</h4>{}", maps);
-  const Markup worst = worst_elements(finding);
-  picture += worst;
+  picture += worst_elements(finding);
   // The case goes to the half that has room.
   Markup diagnosis = markup("<h4>Diagnosis</h4><dl>{}</dl>", details);
-  (maps.html.empty() || worst.html.empty() ? picture : diagnosis) += case_part(finding);
+  (maps.html.empty() ? picture : diagnosis) += case_part(finding);
 
   const std::string gist = finding.trigger.empty()
                                ? finding.evidence.front().message

@@ -55,17 +55,18 @@ function setUpFindings() {
 }
 
 function countsList(groups) {
-  const entry = ({ name, counts, met, declared, allowed, declined }) => {
+  const entry = ({ name, counts, met, bound, declared, allowed, declined }) => {
     const verdicts = counts.split(" ").flatMap((count, index) => (+count === 0 ? [] :
       [", ", html("span", { class: VERDICTS[index] }, `${commas(+count)} ${VERDICTS[index]}`)]));
     const remarks = [
-      met && (met === "none" ? "meets no class of arithmetic" : `meets ${met} arithmetic`),
+      // The class is also "none" where no value was compared.
+      met === "none" ? bound && "meets no class of arithmetic" : met && `meets ${met} arithmetic`,
       declared && `declares ${declared}`,
       allowed && `the baseline allows ${allowed} arithmetic`,
       declined && `declined: ${declined}`,
     ].filter(Boolean).join("; ");
-    return [html("dt", {}, name),
-      html("dd", {}, ...verdicts.slice(1), html("small", { class: "faint" }, remarks))];
+    return [html("dt", {}, name), html("dd", {},
+      html("span", {}, ...verdicts.slice(1)), html("small", { class: "faint" }, remarks))];
   };
   return html("dl", { class: "counts" }, ...groups.flatMap(entry));
 }
@@ -101,7 +102,10 @@ class Matrix {
       html("li", { class: "hint" }, "Choose a cell, or use the arrow keys."));
     table.addEventListener("click", ({ target }) => {
       const cell = target.closest("td[title]") ?? this.gravest([target.closest("tr")]);
-      if (cell) this.choose(cell).focus();
+      if (!cell) return;
+      this.choose(cell).focus();
+      // Below a wide matrix, the answer to the click may be out of sight.
+      byId("group").querySelector("dd").scrollIntoView({ block: "nearest" });
     });
     table.addEventListener("keydown", (event) => this.move(event));
   }

@@ -96,7 +96,7 @@ Lines checked_lines(const Results& results) {
       fmt::format("{}{}{}.", counted(ran, "case"), types.empty() ? "" : " in ",
                   fmt::join(types, ", ")),
       with_commas(sum_of(results, &Group::conclusive)) +
-          " of them had every output element compared with a high-precision reference, under a "
+          " of them were compared, element by element, with a high-precision reference under a "
           "bound tight enough to show a wrong number."};
   if (const std::int64_t resolved = sum_of(results, &Group::gradients_resolved); resolved > 0) {
     lines.push_back("Finite differences also confirmed the gradient in " +
