@@ -184,8 +184,10 @@ Standing standing_of(const Results& results, const Group& group) {
       if (!finding.known.empty() && group.has(finding)) known[finding.verdict] += finding.cases;
     }
     if (counts[Verdict::fail] > known[Verdict::fail]) return Standing::fail;
-    return counts[Verdict::imprecise] > known[Verdict::imprecise] ? Standing::imprecise
-                                                                  : Standing::known;
+    // A known failure is graver than an imprecise case, unless that fails the gate.
+    const bool shows_imprecise = counts[Verdict::imprecise] > known[Verdict::imprecise] &&
+                                 (results.strict || counts[Verdict::fail] == 0);
+    return shows_imprecise ? Standing::imprecise : Standing::known;
   }
   if (group.is_checked()) {
     return counts[Verdict::unsupported] > 0 ? Standing::partial : Standing::pass;

@@ -7,7 +7,7 @@
 
 namespace gradgate {
 
-// What a group shows, the gravest first. `known` has findings, and the baseline covers them all;
+// What a group shows, the gravest first. `known` has failures, and the baseline covers them all;
 // `partial` passed the cases that it did not decline.
 enum class Standing : std::uint8_t {
   fail,

@@ -36,7 +36,8 @@ std::string lead(const Results& results) {
   };
   const std::int64_t failing = ops_down_to(Standing::fail);
   const std::int64_t imprecise = ops_down_to(Standing::imprecise) - failing;
-  const std::int64_t known = ops_down_to(Standing::known) - failing - imprecise;
+  const std::int64_t known = ops_where(
+      results, [&](const Group& group) { return standing_of(results, group) == Standing::known; });
   const std::int64_t checked = ops_where(results, [&](const Group& group) {
     return group.is_checked() || standing_of(results, group) <= Standing::known;
   });
@@ -48,7 +49,7 @@ std::string lead(const Results& results) {
   add(failing, " fails", " fail", "");
   add(imprecise, " is", " are",
       results.strict ? " imprecise, which this run does not accept" : " imprecise");
-  add(known, " has", " have", " only findings that the baseline knows");
+  add(known, " has", " have", " findings that the baseline knows");
   if (parts.empty()) parts.emplace_back("none fails");
   return fmt::format("Of {} checked, {}.", counted(checked, "op"), fmt::join(parts, ", "));
 }

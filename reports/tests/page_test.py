@@ -192,14 +192,19 @@ class Page(unittest.TestCase):
 
     def test_a_known_finding_is_neither_new_nor_green(self):
         findings = [one | {"known": "ticket 12"} for one in self.results["findings"]]
-        changes = {"findings": findings, "groups": self.results["groups"][::-1], "unchecked": []}
-        self.open_results(self.results | {"baseline": "known.txt", "exit_status": 0} | changes)
+        groups = [one | {"imprecise": min(1, one["fail"])} for one in self.results["groups"][::-1]]
+        changes = with_groups(self.results, groups) | {"findings": findings, "unchecked": []}
+        self.open_results(changes | {"baseline": "known.txt", "exit_status": 0})
         self.assertEqual(self.tab.texts("#matrix tbody th")[0], "fused_batch_norm_grad")
         self.assertEqual(self.tab.texts("h1.imprecise"), ["no new failure, and 2 known ones"])
         self.assertEqual(self.tab.texts("#matrix .fail"), [])
         self.assertEqual(self.tab.texts("#matrix .known"), ["✕", "✕"])
         self.assertEqual(self.tab.texts(".badge"), ["known", "known"])
         self.assertIn("ticket 12", self.tab.texts("#finding-1 dd"))
+        self.assertIn("1 has findings that the baseline knows", self.tab.texts(".lead")[0])
+
+        self.open_results(changes | {"baseline": "known.txt", "strict": True})
+        self.assertEqual(self.tab.texts("#matrix .imprecise"), ["≈", "≈"])
 
     def test_the_stored_results_give_the_same_page(self):
         out = self.open_results(self.results)
