@@ -52,14 +52,16 @@ std::string KnownFailure::title() const {
 }
 
 const KnownFailure* Baseline::find(const Group& group, const Sighting& sighting) const {
+  const auto rank = [&](const KnownFailure& entry) {
+    return std::pair(!entry.has_passed_in(group), entry.when.size());
+  };
   const KnownFailure* found = nullptr;
   for (const KnownFailure& entry : known_failures) {
     if (!entry.includes(group) || !entry.has_symptom_of(sighting)) continue;
     if (std::ranges::count(entry.cases, sighting.name, &KnownFailure::Example::name) > 0) {
       return &entry;
     }
-    const bool is_better =
-        found == nullptr || (found->has_passed_in(group) && !entry.has_passed_in(group));
+    const bool is_better = found == nullptr || rank(entry) > rank(*found);
     if (is_better && sighting.facts.meet_all(entry.when)) found = &entry;
   }
   return found;

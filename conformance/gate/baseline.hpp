@@ -60,7 +60,8 @@ struct Baseline {
   // By backend, op and type: the percentage of cases that the backend takes, at least.
   std::map<std::string, std::map<std::string, std::map<std::string, int>>> coverage;
 
-  // The entry that covers the case, or null. One whose own cases have passed comes last.
+  // The entry that covers the case, or null. Of several, it is one whose own cases still fail,
+  // and then the one with the most conditions.
   const KnownFailure* find(const Group& group, const Sighting& sighting) const;
   const Grant* loosest_grant(const Group& group) const;
 };

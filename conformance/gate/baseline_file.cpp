@@ -1,5 +1,6 @@
 // Reading and writing a baseline.
 
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -236,7 +237,7 @@ std::string entry_text(const KnownFailure& entry) {
   add_list(fields, "messages", entry.messages);
   add_list(fields, "when", entry.when);
   if (entry.largest_error)
-    fields.push_back(field("largest_error", real_text(*entry.largest_error)));
+    fields.push_back(field("largest_error", fmt::format("{}", *entry.largest_error)));
   if (entry.skips) fields.push_back(field("skip", "true"));
   std::vector<std::string> cases;
   for (const KnownFailure::Example& example : entry.cases)

@@ -120,6 +120,33 @@ Draft draft_of(const Op& op, const Finding& finding) {
   return draft;
 }
 
+// So that a small rounding fault is no cover for a wrong formula. A fault that is already gross
+// gets no limit, and nor does one that may read garbage.
+std::optional<double> error_limit(const Op& op, const Draft& draft) {
+  const auto is_layout = [&](auto& one) { return topic_of(op, one) == Topic::layout; };
+  if (std::ranges::any_of(draft.entry.when, is_layout)) return std::nullopt;
+  double largest = 0;
+  for (const Sighting& one : draft.sightings) {
+    if (!one.facts.may_have_extreme_values()) largest = std::max(largest, one.error);
+  }
+  const bool is_double = draft.entry.dtypes == std::vector{name_of(DType::f64)};
+  if (largest == 0 || largest > (is_double ? kGrossDoubleError : kGrossError)) return std::nullopt;
+  double limit = 1;
+  while (limit < kErrorMargin * largest) limit *= 10;
+  return limit;
+}
+
+bool has_type(const Draft& draft, const std::string& dtype) {
+  return std::ranges::count(draft.entry.dtypes, dtype) > 0;
+}
+
+// One fault is so much further past f64's limit that an entry for both could not limit f32's error.
+bool would_lose_limit(const Op& op, const Draft& draft, const Draft& other) {
+  const std::string wide = name_of(DType::f64);
+  return has_type(draft, name_of(DType::f32)) && !has_type(draft, wide) && has_type(other, wide) &&
+         error_limit(op, draft);
+}
+
 // Takes in the other if it looks like the same fault, in another type or on another output.
 bool absorb(const Op& op, Draft& draft, Draft& other, bool other_is_sharp) {
   KnownFailure& entry = draft.entry;
@@ -128,10 +155,11 @@ bool absorb(const Op& op, Draft& draft, Draft& other, bool other_is_sharp) {
       (entry.verdict != its.verdict && entry.verdict != Verdict::fail)) {
     return false;
   }
-  const bool has_type = std::ranges::count(entry.dtypes, its.dtypes.front()) > 0;
+  if (would_lose_limit(op, draft, other) || would_lose_limit(op, other, draft)) return false;
+  const bool is_new_type = !has_type(draft, its.dtypes.front());
   if (entry.when.empty()) {
     // Everything meets no condition, so that is no sign of one fault.
-    if (!its.when.empty() && (!has_type || other_is_sharp)) return false;
+    if (!its.when.empty() && (is_new_type || other_is_sharp)) return false;
   } else if (!all_meet(other.sightings, entry.when)) {
     const Conditions both = fitted(op, entry.when, other.sightings);
     if (both.size() < entry.when.size() || its.when.empty() ||
@@ -140,7 +168,7 @@ bool absorb(const Op& op, Draft& draft, Draft& other, bool other_is_sharp) {
     }
     entry.when = both;
   }
-  if (!has_type) {
+  if (is_new_type) {
     entry.dtypes.push_back(its.dtypes.front());
     entry.cases.push_back(its.cases.front());
   }
@@ -158,22 +186,6 @@ std::string opening_words(const std::string& message) {
   return words.erase(words.find_last_not_of(" -") + 1);
 }
 
-// So that a small rounding fault is no cover for a wrong formula. A fault that is already gross
-// gets no limit, and nor does one that may read garbage.
-std::optional<double> error_limit(const Op& op, const Draft& draft) {
-  const auto is_layout = [&](auto& one) { return topic_of(op, one) == Topic::layout; };
-  if (std::ranges::any_of(draft.entry.when, is_layout)) return std::nullopt;
-  double largest = 0;
-  for (const Sighting& one : draft.sightings) {
-    if (!one.facts.may_have_extreme_values()) largest = std::max(largest, one.error);
-  }
-  const bool is_double = draft.entry.dtypes == std::vector{name_of(DType::f64)};
-  if (largest == 0 || largest > (is_double ? kGrossDoubleError : kGrossError)) return std::nullopt;
-  double limit = 1;
-  while (limit < kErrorMargin * largest) limit *= 10;
-  return limit;
-}
-
 KnownFailure finished(const Op& op, Draft& draft) {
   KnownFailure& entry = draft.entry;
   for (const Sighting& one : draft.sightings) {
@@ -184,6 +196,9 @@ KnownFailure finished(const Op& op, Draft& draft) {
       add_once(entry.messages, opening_words(message));
   }
   std::ranges::sort(entry.outputs);
+  std::ranges::sort(entry.dtypes, {}, [&](const std::string& dtype) {
+    return std::ranges::find(op.dtypes, parse_dtype(dtype));
+  });
   if (entry.check == Check::value && entry.verdict == Verdict::fail) {
     entry.largest_error = error_limit(op, draft);
   }

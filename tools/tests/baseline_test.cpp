@@ -69,7 +69,7 @@ TEST_F(Baselines, ANewFaultUnderTheSameTriggerFailsByItsOutputOrItsSize) {
   edit("known.json", "C is not a multiple of 2", "the call is valid");
   EXPECT_TRUE(exits(run("threads", kGate), 0, "may cover another fault"));
   shell("rm known.json");
-  ASSERT_TRUE(exits(run("coarse", kUpdate), 0));
+  ASSERT_TRUE(exits(run("coarse", kUpdate + " --dtype f64"), 0));
   EXPECT_TRUE(exits(run("coarse", kGate + " --seed 2"), 0));
   EXPECT_TRUE(exits(run("coarse,gross", kGate), 1, "scale_backprop"));
 }
