@@ -240,7 +240,7 @@ std::optional<std::string> Facts::value_of(std::string_view subject) const {
       return same_ignoring_case(one.substr(0, name.size() + 1), name + "=");
     });
     if (line == lines_.end()) continue;  // An axis that only other ranks have.
-    const std::string value = line->substr(name.size() + 1);
+    std::string value = line->substr(name.size() + 1);
     if (factors.size() == 1) return value;
     product = product.value_or(1) * number_in(value);
   }

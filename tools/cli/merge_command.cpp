@@ -46,6 +46,11 @@ ExitStatus merge_command(const Arguments& arguments) {
   const Catalogue& catalogue = arguments.suite.catalogue;
   const std::vector<ShardResults> shards = read_shards(arguments);
   const std::string& theirs = shards.front().results.baseline;
+  if (std::error_code ignored;
+      arguments.baseline.empty() && !theirs.empty() && !fs::exists(theirs, ignored)) {
+    throw InputError("the shards ran with the baseline " + theirs +
+                     "; say where it is with --baseline");
+  }
   BaselineOption baseline(catalogue, arguments.baseline.empty() ? theirs : arguments.baseline,
                           arguments.updates_baseline);
   if (!arguments.out.empty()) make_directories(arguments.out);

@@ -56,6 +56,8 @@ TEST_F(Shards, TheMergeDecidesCoverageAndTheBaseline) {
   EXPECT_TRUE(exits(gradgate("merge s?"), 3, "lost coverage"));
   edit("known.json", "not yet explained", "another reason");
   EXPECT_TRUE(exits(gradgate("merge s?"), 2, "another baseline"));
+  EXPECT_TRUE(
+      exits(shell("cd s1; " + built("bin/gradgate") + " merge ../s?"), 2, "say where it is"));
 }
 
 TEST_F(Shards, ThatAreMissingRepeatedOrMismatchedAreRefused) {
@@ -226,6 +228,17 @@ TEST_F(OutputFolder, ThatFillsUpOrIsBlockedKeepsTheEarlierResults) {
   EXPECT_TRUE(exits(blocked, 2, "results/summary.md: cannot write: it is a folder"));
   EXPECT_THAT(blocked.output, AllOf(HasSubstr("does not conform"), Not(HasSubstr("saved in"))));
   EXPECT_TRUE(exits(shell("diff -r before results"), 0));
+}
+
+TEST_F(OutputFolder, ThatIsFullKeepsTheEarlierBaseline) {
+  run("", kBackward + " --baseline known.json --update-baseline");
+  run("odd", kBackward + " --shard 1/1 --out shard");
+  const std::string before = file("known.json");
+  EXPECT_TRUE(exits(shell("(ulimit -f 1; " + built("bin/gradgate") +
+                          " merge shard --baseline known.json --update-baseline)"),
+                    2, "known.json: cannot write"));
+  EXPECT_EQ(file("known.json"), before);
+  EXPECT_EQ(shell("ls").output, "known.json\nshard\n");
 }
 
 using Seeds = GateTest;
