@@ -68,8 +68,13 @@ class Terminal {
     text_ += fmt::format("  {:{}}  type", "op", width);
     for (const Verdict verdict : kVerdicts) text_ += fmt::format("  {:>8}", name_of(verdict));
     text_ += "  arithmetic\n";
+    std::int64_t declined = 0;
     for (const Group& group : results_.groups) {
       if (group.backend != backend.name) continue;
+      if (group.counts[Verdict::unsupported] == group.counts.total()) {
+        ++declined;
+        continue;
+      }
       text_ += fmt::format("  {:{}}  {:4}", group.op, width, group.dtype);
       for (const Verdict verdict : kVerdicts) {
         const std::string cell = fmt::format("  {:>{}}", with_commas(group.counts[verdict]),
@@ -78,6 +83,9 @@ class Terminal {
         text_ += has_failed ? paint(cell, has_new_failure(group) ? kRed : kYellow) : cell;
       }
       text_ += "  " + group.arithmetic + "\n";
+    }
+    if (declined > 0) {
+      text_ += "  and " + counted(declined, "group") + " of an op and a type, wholly unsupported\n";
     }
     text_ += "\n";
   }

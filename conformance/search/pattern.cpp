@@ -95,8 +95,10 @@ WrongElements past_bound(const Trial& trial, const Outcome& outcome, const Stand
 
 WrongElements with_other_bits(const Trial& trial, const Outcome& outcome, std::size_t output) {
   const Tensor& got = *outcome.outputs[output];
-  const Tensor expected = expectation_of(trial, outcome.outputs).outputs.at(output);
+  const Tensors all = expectation_of(trial, outcome.outputs).outputs;
   WrongElements wrongs;
+  if (all.empty()) return wrongs;  // The kernel's choices broke a property, so nothing is expected.
+  const Tensor& expected = all.at(output);
   for (std::int64_t index = 0; got.type() == expected.type() && index < got.size(); ++index) {
     if (!is_same_element(got, expected, index))
       wrongs.push_back({index, got.get(index), expected.get(index), 0});

@@ -74,8 +74,12 @@ Scalar variance_of(const Row<Scalar>& row, const Call<Scalar>& call) {
 template <class Scalar>
 void variance_gradient(Row<Scalar>& row, const Scalar& dy, const Call<Scalar>& call) {
   const Scalar mean = kept(over(sum_of(row), count_of(row)), call.inputs[0]);
-  const Scalar gain = over(2.0 * dy, count_of(row) - call.attributes.real("correction"));
-  for (Scalar& x : row) x = in_any_order(gain * (x - mean), reach_of(dy, x - mean));
+  const double freedom = count_of(row) - call.attributes.real("correction");
+  const Scalar gain = over(2.0 * dy, freedom);
+  for (Scalar& x : row) {
+    x = in_any_order(gain * (x - mean), reach_of(dy, x - mean));
+    if (freedom <= 0) x = unjudged(x);  // No variance, so no derivative to be right about.
+  }
 }
 
 template <class Scalar>
@@ -215,7 +219,8 @@ void add_sums(Catalogue& catalogue) {
       reduction("var", "The variance over some axes", "y = sum((x - mean(x))^2) / (n - correction)",
                 reducing([](auto& row, auto& call) { return variance_of(row, call); }));
   variance.attributes.push_back(real_rule("correction", "1 for Bessel's", {1, 1, 0, 0, 2}));
-  variance.conventions = "Where n is at most the correction, the results are NaN or infinite.";
+  variance.conventions =
+      "Where n is at most the correction, y is NaN or infinite and the gradient is not judged.";
   variance.bound =
       R"(The mean's error enters squared, so E[x^2] - m^2 fails on offset data. The gradient
 may hold the mean in the op's type.)";

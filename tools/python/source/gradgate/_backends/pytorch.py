@@ -1,6 +1,7 @@
 """PyTorch. A backward calls its kernel directly if there is one, and otherwise autograd."""
 
 import math
+import os
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -271,8 +272,10 @@ class Adapter:
         return self._tensors.device.type != "cpu" and op in USE_ATOMICS
 
     def run(self, call: Call) -> None:
-        if torch.get_num_threads() != call.threads:
-            torch.set_num_threads(call.threads)
+        # With more threads than cores, a kernel of many small parallel regions looks like a hang.
+        threads = min(call.threads, len(os.sched_getaffinity(0)))
+        if torch.get_num_threads() != threads:
+            torch.set_num_threads(threads)
         given = Attributes(**call.attributes)
         inputs = [self._tensors.load(operand) for operand in call.inputs]
         if call.op.endswith(GRAD) and call.op not in ALONE:

@@ -152,14 +152,25 @@ def forward_of(recorded: Kernel, statistic_shape: Kernel) -> Kernel:
     return forward
 
 
-def backward_of(recorded: Kernel, saved_count: int) -> Kernel:
-    def backward(given: Attributes, dy: Any, *operands: Any) -> Any:
-        y, inputs, saved = recorded(given, *operands[:-saved_count])
-        for own, wanted in zip(saved, operands[-saved_count:], strict=True):
+def backward_of(recorded: Kernel) -> Kernel:
+    def backward(
+        given: Attributes, dy: Any, x: Any, weight: Any, bias: Any, *statistics: Any
+    ) -> Any:
+        y, inputs, saved = recorded(given, x, weight, bias)
+        for own, wanted in zip(saved, statistics, strict=True):
             own.copy_(wanted.reshape(own.shape))
         return gradients_of(y, inputs, dy)
 
     return backward
+
+
+def rms_norm_backward(given: Attributes, dy: Any, x: Any, weight: Any, inverse_std: Any) -> Any:
+    y, inputs, (own,) = recorded_rms_norm(given, x, weight)
+    own.copy_(inverse_std.reshape(own.shape))
+    if inputs[1] is not None and not y.grad_fn.name().startswith("FusedRmsNorm"):
+        # The composite also saves x * r, which must be of the same r.
+        torch.mul(x, own, out=saved_by(y, "Mul", "self")[0])
+    return gradients_of(y, inputs, dy)
 
 
 SAVED_COUNTS = {"layer_norm": 2, "rms_norm": 1, "group_norm": 2, "instance_norm": 2}
@@ -174,7 +185,7 @@ FORWARDS: dict[str, Kernel] = {
 
 BACKWARDS: dict[str, Kernel] = {
     "layer_norm": layer_norm_backward,
-    "rms_norm": backward_of(recorded_rms_norm, SAVED_COUNTS["rms_norm"]),
-    "group_norm": backward_of(recorded_group_norm, SAVED_COUNTS["group_norm"]),
-    "instance_norm": backward_of(recorded_instance_norm, SAVED_COUNTS["instance_norm"]),
+    "rms_norm": rms_norm_backward,
+    "group_norm": backward_of(recorded_group_norm),
+    "instance_norm": backward_of(recorded_instance_norm),
 }

@@ -1,5 +1,6 @@
 """TensorFlow, through its raw ops where it has them. Its tensors have no strides."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -150,6 +151,7 @@ def takes_output(kernel: Kernel) -> Kernel:
 
 def mirror_sides(given: Attributes, x: Any) -> list[Any]:
     decline_if(len(given.padding) > 2 * len(x.shape), "padding does not fit x")
+    decline_if(0 in x.shape, "TensorFlow mirrors no empty tensor")
     pairs = numpy.reshape(given.padding, (-1, 2)).tolist()
     return [[0, 0]] * (len(x.shape) - len(pairs)) + list(pairs[::-1])
 
@@ -222,6 +224,7 @@ MISSING = {"softmax_grad", "log_softmax_grad"}
 
 # How it says that an op has no kernel for a type or a setting.
 NO_KERNEL = (tf.errors.NotFoundError, tf.errors.UnimplementedError)
+STATED_LIMIT = "not in the list of allowed values|only support|not (yet )?support"
 
 
 class Adapter:
@@ -243,7 +246,8 @@ class Adapter:
         except NO_KERNEL as error:
             raise NotImplementedError(error.message) from error
         except tf.errors.InvalidArgumentError as error:
-            decline_if("not in the list of allowed values" in error.message, "no such type")
+            reason = error.message.rpartition("}} ")[2]
+            decline_if(re.search(STATED_LIMIT, reason), reason)
             raise
         for result, output in zip(
             [results] if tf.is_tensor(results) else results, call.outputs, strict=False
