@@ -37,6 +37,7 @@ class Attention {
     seen.clear();
     powers_.clear();
     Scalar largest = -HUGE_VAL;
+    product_error_ = 0;
     for (std::int64_t place = 0; place < keys_; ++place) {
       const Scalar bias = bias_at(row, place);
       if (value_of(bias) == -HUGE_VAL) continue;
@@ -45,8 +46,12 @@ class Attention {
       for (std::int64_t step = 0; step < depth; ++step) {
         dot.add_product(rounded(rounded(query[row * depth + step])), key[index * depth + step]);
       }
-      largest = maximum(largest, powers_.emplace_back(dot.total() * scale + bias));
+      const Scalar product = dot.total() * scale;
+      product_error_ =
+          is_bounded(error_of(product)) ? std::max(product_error_, error_of(product)) : kUnbounded;
+      largest = maximum(largest, powers_.emplace_back(product + bias));
     }
+    largest_error_ = error_of(rounded(rounded(largest + 8.0)));
     normalise(without_error(largest));
   }
 
@@ -63,6 +68,17 @@ class Attention {
           error_of(powers_[place]) * std::fabs(value_of(value[seen[place] * width + column] - y));
     }
     return least_total_ > 0 ? widened(y, moved / least_total_) : unjudged(y);
+  }
+
+  // The sum of the row's weights as a backward has them. It may find the products again, and take
+  // the weights from a rounded logsumexp. A large mask makes that rounding large, and excuses only
+  // so much of it: however the scores round, no softmax has weights that sum to 2.
+  Scalar total_weight() const {
+    constexpr double kMostExcused = 0.125;
+    Sum<Scalar> sum;
+    for (const Scalar& weight : rounded_weights_) sum.add(kept(weight, stored));
+    const double shift = 4 * product_error_ + std::fmin(2 * largest_error_, kMostExcused);
+    return sum.total() * exp(widened(Scalar(0.0), shift));
   }
 
   const Input<Scalar>& stored;
@@ -108,12 +124,14 @@ class Attention {
   std::int64_t mask_length_ = 1;
   std::vector<Scalar> powers_, rounded_weights_;
   double least_total_ = 1;
+  double product_error_ = 0;  // The largest in the row.
+  double largest_error_ = 0;
 };
 
 // Whether kernels may differ in how far a NaN spreads: some multiply by a masked key's weight of 0.
 template <class Scalar>
-bool has_special_values(const Call<Scalar>& call) {
-  for (const Input<Scalar>& input : std::span(call.inputs).first(call.inputs.size() - 1)) {
+bool has_special_values(const Call<Scalar>& call, std::size_t mask) {
+  for (const Input<Scalar>& input : std::span(call.inputs).first(mask)) {
     for (std::int64_t index = 0; index < input.size(); ++index) {
       if (!is_finite(input[index])) return true;
     }
@@ -124,7 +142,7 @@ bool has_special_values(const Call<Scalar>& call) {
 template <class Scalar>
 void attention_forward(Call<Scalar>& call) {
   Attention<Scalar> attention(call, 0);
-  const bool is_judged = !has_special_values(call);
+  const bool is_judged = !has_special_values(call, 3);
   for (std::int64_t row = 0; row < attention.rows; ++row) {
     attention.read(row);
     for (std::int64_t column = 0; column < attention.width; ++column) {
@@ -172,13 +190,46 @@ void attention_backward(Call<Scalar>& call) {
       }
     }
   }
-  const bool is_judged = !has_special_values(call);
+  const bool is_judged = !has_special_values(call, 4);
   auto output = call.outputs.begin();
   for (auto* sums : {&query_sums, &key_sums, &value_sums}) {
     for (std::size_t index = 0; !is_judged && index < sums->size(); ++index) {
       (*sums)[index].add(unjudged(Scalar(0.0)));
     }
     set_totals(*output++, *sums);
+  }
+}
+
+// For each head of value and each column, at its first key.
+template <class Scalar>
+void value_gradients_less_upstream(Call<Scalar>& call) {
+  const Input<Scalar>& dy = call.inputs[0];
+  const Input<Scalar>& dvalue = call.inputs.back();
+  if (dy.size() == 0 || dvalue.size() == 0 || has_special_values(call, 4)) return;
+  Attention<Scalar> at(call, 1);
+  const std::int64_t keys = dvalue.shape()[2];
+  const std::int64_t heads = dvalue.size() / keys / at.width;
+  const std::int64_t rows = at.rows / heads;
+  for (std::int64_t head = 0; head < heads; ++head) {
+    // The kernel sums over the rows for each key apart, so no cancellation may be counted on.
+    std::vector<Sum<Scalar>> sums(at.width), magnitudes(at.width);
+    for (std::int64_t row = head * rows; row < (head + 1) * rows; ++row) {
+      at.read(row);
+      const Scalar weight = at.total_weight();
+      for (std::int64_t column = 0; column < at.width; ++column) {
+        sums[column].add_product(weight, dy[row * at.width + column]);
+        magnitudes[column].add_product(weight, absolute(dy[row * at.width + column]));
+      }
+    }
+    const double underflow = error_of(rounded(Scalar(0.0))) * static_cast<double>(2 * keys * rows);
+    for (std::int64_t column = 0; column < at.width; ++column) {
+      const std::int64_t first = head * keys * at.width + column;
+      Sum<Scalar> given;
+      for (std::int64_t key = 0; key < keys; ++key) given.add(dvalue[first + key * at.width]);
+      const double error = error_of(magnitudes[column].total()) + underflow;
+      call.outputs[0].set(first,
+                          given.total() - widened(without_error(sums[column].total()), error));
+    }
   }
 }
 
@@ -267,23 +318,28 @@ rounded logsumexp.)";
   };
   op.cases.input_types = attention_types;
   op.cases.scenarios = [](DType dtype, const Attributes&) {
+    const double fill = dtype == DType::f16 ? 1e4 : 1e9;
     return std::vector<Scenario>{{12, {}},
                                  {2, {{"query", {normal, 4}}}},
                                  {1, {{"query", {normal, 32}}}},
                                  {1, {{"query", {positive, 8}}, {"key", {positive, -2}}}},
                                  {1, {{"key", {ramp}}}},
                                  {2, {{"value", {positive}}}},
-                                 {3, {{"mask", {sparse, dtype == DType::f16 ? 1e4 : 1e9}}}}};
+                                 {2, {{"mask", {sparse, fill}}}},
+                                 {3, {{"mask", {constant, fill}}}}};
   };
   op.cases.confine = confine_mask;
   op.cases.violations = {longer_axis("key", 1, 3), longer_axis("value", 2, 2)};
   op.cases.model_layers = {{{"B", 1}, {"H", 2}, {"L", 256}, {"E", 64}, {"S", 256}}};
   op.cases.is_costly = true;
-  add_pair(catalogue, std::move(op),
-           {R"(dp = dy * value^T,  ds = scale * p * (dp - sum(p * dp))
+  Op& backward = add_pair(catalogue, std::move(op),
+                          {R"(dp = dy * value^T,  ds = scale * p * (dp - sum(p * dp))
 dquery = ds * key,  dkey = ds^T * query,  dvalue = p^T * dy)",
-            {"query", "key", "value"},
-            Mathematics::from([](auto& call) { attention_backward(call); })});
+                           {"query", "key", "value"},
+                           Mathematics::from([](auto& call) { attention_backward(call); })});
+  backward.identities = {
+      {"a head's dvalue sums to its dy, as each row's weights sum to 1", "dvalue",
+       Mathematics::from([](auto& call) { value_gradients_less_upstream(call); })}};
 }
 
 // The gradient is the rotation back. cos and sin are the last two inputs.

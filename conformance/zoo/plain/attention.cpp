@@ -99,6 +99,9 @@ class Attention {
     double total = 0;
     for (double& weight : weights)
       total = job_.round(total + (weight = job_.round(std::exp(job_.round(weight - largest)))));
+    if (job_.fault == "logsumexp_absorbed_by_mask") {
+      total = job_.round(std::exp(job_.round(largest + std::log(total)) - largest));
+    }
     for (double& weight : weights) weight = job_.round_to_storage(job_.round(weight / total));
     return weights;
   }
@@ -122,6 +125,8 @@ void add_attention(std::vector<Kernel>& kernels) {
        {"masked_row_is_nan", kForward, "gives NaN for a row with no key"},
        {"heads_grouped_in_turn", kForward, "gives shared heads to queries in turn"},
        {"scale_from_value_width", kForward, "takes the default scale from value's last axis"},
+       {"logsumexp_absorbed_by_mask", "scaled_dot*_grad",
+        "loses the sum of the weights beside a large finite mask"},
        {"shared_keys_overwritten", "scaled_dot*_grad",
         "keeps only the last head's dkey in a group"}});
 }
