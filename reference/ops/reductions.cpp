@@ -149,7 +149,9 @@ void product_gradient(Row<Scalar>& row, const Scalar& dy, const Call<Scalar>& ca
       row[place] = widened(rounded(rounded(row[place])),
                            stored_error * std::fabs(value_of(dy) / value_of(x)));
     }
-    if (!is_judged) row[place] = unjudged(row[place]);
+    // Kernels select the 0 that another factor of 0 gives, where the formula has NaN * 0.
+    const bool is_selected = !divides && !is_finite(dy);
+    if (!is_judged || is_selected) row[place] = unjudged(row[place]);
     before = before * x;
   }
 }
@@ -266,7 +268,9 @@ The gradient of a row with a NaN, or whose dy is not finite, is not judged.)";
 void add_product(Catalogue& catalogue) {
   Op op = reduction("prod", "The product over some axes", "y = prod(x)",
                     reducing([](auto& row, auto&) { return product_of(row); }));
-  op.conventions = "The gradient of a row that is not all finite is not judged.";
+  op.conventions =
+      R"(The gradient is not judged in a row that is not all finite, or that holds a 0 and
+whose dy is not finite.)";
   op.bound =
       R"(The factors may be taken in any order, so a row is not judged if some order overflows.
 Where no factor is 0, the gradient may be y, as it was stored, over x.)";

@@ -24,6 +24,9 @@ if(GRADGATE_TESTS)
   endforeach()
   if(NOT GRADGATE_SANITIZE)
     add_test(NAME python.wheel COMMAND ${tests}/install_test wheel)
+    # With the same compilers, the wheel's build finds its objects in the compiler cache.
+    set_tests_properties(python.wheel PROPERTIES
+                         ENVIRONMENT "CC=${CMAKE_C_COMPILER};CXX=${CMAKE_CXX_COMPILER}")
     list(APPEND names wheel)
   endif()
   list(TRANSFORM names PREPEND python.)

@@ -4,6 +4,9 @@ import importlib.metadata
 import importlib.util
 import json
 import re
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -43,6 +46,11 @@ def test_every_known_failure_has_a_script():
 def test_a_script_shows_its_fault_in_its_last_line(label):
     require(label[0])
     setting, _, last_line = SCRIPTS[label].rstrip().rpartition("\n")
+    if label == "P6":
+        script = f"{PRELUDES['P']}{setting}\nprint('ready', flush=True)\n{last_line}"
+        process = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+        assert (process.stdout, process.returncode) == ("ready\n", -signal.SIGSEGV)
+        return
     names = {}
     exec(PRELUDES[label[0]] + setting, names)
     with pytest.raises(RuntimeError if label == "P5" else AssertionError):
