@@ -1,5 +1,10 @@
 # oneDNN as a library under test.
 
+option(GRADGATE_ONEDNN "Build the onednn backend if its library is found" ON)
+if(NOT GRADGATE_ONEDNN)
+  return()
+endif()
+
 # Not find_package(dnnl): Debian's config file ends the whole configuration if OpenCL is missing.
 find_path(GRADGATE_DNNL_INCLUDE_DIRECTORY oneapi/dnnl/dnnl.hpp)
 find_library(GRADGATE_DNNL_LIBRARY dnnl)
