@@ -117,7 +117,11 @@ class Adapter:
         wanted = tuple(differentiated(call)) if call.op.endswith(GRAD) else None
         shapes = tuple((one.dtype, one.shape) for one in call.inputs)
         program = self._program(call.op, tuple(call.attributes.items()), wanted, shapes)
-        results = program(*map(self._tensors.load, call.inputs))
+        try:
+            results = program(*map(self._tensors.load, call.inputs))
+        except ValueError as error:
+            decline_if("is not supported by" in str(error), str(error))
+            raise
         for result, output in zip(results, call.outputs, strict=True):
             self._tensors.store(result, output)
 
