@@ -110,6 +110,7 @@ def prepare_process() -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
     except OSError:
         pass  # The driver's own watch on memory remains.
+    sys.stdout = sys.stderr  # Unbuffered, since what a kernel printed before it died matters most.
     # Threads that spin between calls would take the cores from the judge.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
