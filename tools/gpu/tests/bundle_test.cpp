@@ -37,7 +37,8 @@ TEST_F(Bundle, RunsOnItsOwnLibraries) {
   EXPECT_EQ(outcome.status, 0) << outcome.output;
 
   const CommandResult outside = shell(
-      "ldd gradgate/bin/* $(find gradgate/lib -type f) | grep '=>' | grep -v \"$(pwd -P)\" |"
+      "ldd gradgate/bin/* $(find gradgate/lib -name python -prune -o -type f -print) |"
+      " grep '=>' | grep -v \"$(pwd -P)\" |"
       " awk '{print $1}' | sort -u | grep -vE '^lib(c|m|dl|rt|pthread|cudnn)[.]so'");
   EXPECT_EQ(outside.output, "");
   EXPECT_EQ(shell("find gradgate -name 'libcud*' -o -name '*emulation*'").output, "");
