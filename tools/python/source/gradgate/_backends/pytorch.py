@@ -67,6 +67,8 @@ def sides(given: Attributes) -> tuple[int, ...]:
 
 def constant_pad(given: Attributes, x: Any) -> Any:
     padding = sides(given)
+    is_truth = x.dtype != torch.bool or given.value in (0, 1)
+    decline_if(not is_truth, "PyTorch takes a fraction for true, where the op truncates it")
     for extent, before, after in zip(x.shape[::-1], padding[::2], padding[1::2], strict=False):
         is_valid = extent + before + after >= 0
         crop = -min(before, 0) - min(after, 0)
