@@ -61,7 +61,7 @@ def test_a_script_shows_its_fault_in_its_last_line(label):
     "letter, selection",
     [
         ("P", ("--cases", "20")),
-        ("T", ("--cases", "20")),
+        ("T", ("--cases", "100")),
         ("J", ("--cases", "2", "--dtype", "f32")),
     ],
 )
