@@ -25,6 +25,8 @@ endif()
 # A case id must give the same inputs on every machine, so the compiler may fuse no operations.
 set(host_options -Wall -Wextra -Wshadow -Wfloat-conversion -Wno-missing-field-initializers
                  -ffp-contract=off -fno-math-errno)
+# Functions that take the vectors of reference/vectors.hpp are always inlined, and so have no ABI.
+list(APPEND host_options -Wno-psabi)
 if(GRADGATE_WARNINGS_AS_ERRORS)
   list(APPEND host_options -Werror)
 endif()

@@ -10,13 +10,13 @@ target_include_directories(gradgate_ofrecord_schema SYSTEM PUBLIC ${CMAKE_CURREN
 target_link_libraries(gradgate_ofrecord_schema PUBLIC protobuf::libprotobuf-lite)
 
 add_library(gradgate_reference STATIC
-            attributes.cpp catalogue.cpp dtype.cpp error_model.cpp errors.cpp evaluate.cpp list.cpp
-            op.cpp precise.cpp recipe.cpp sum.cpp tensor.cpp text.cpp
+            attributes.cpp catalogue.cpp dtype.cpp error_model.cpp errors.cpp evaluate.cpp
+            list.cpp memory.cpp op.cpp precise.cpp recipe.cpp sum.cpp tensor.cpp text.cpp
             ops/coco_read.cpp ops/coco/annotations.cpp ops/coco/data_sets.cpp ops/coco/schedule.cpp
             ops/constant_pad.cpp ops/fused_batch_norm.cpp ops/image_flip.cpp
             ops/ofrecord_raw_decode.cpp ops/ofrecord/parts.cpp ops/rules.cpp
             ops/family/copying.cpp ops/family/indexing.cpp ops/family/pair.cpp
-            ops/family/pointwise.cpp
+            ops/family/channels.cpp ops/family/pointwise.cpp ops/family/products.cpp ops/networks.cpp
             ops/activations.cpp ops/attention.cpp ops/elementwise.cpp ops/indexed.cpp ops/linear.cpp
             ops/normalisation.cpp ops/pooling.cpp ops/rearrangement.cpp ops/reductions.cpp
             ops/softmax.cpp)

@@ -158,10 +158,15 @@ double value_of(const Scalar& a) {
   return static_cast<double>(a);
 }
 
+template <class Scalar>
+double at_least_one(const Scalar& a) {
+  return std::max(1.0, std::fabs(value_of(a)));
+}
+
 // The largest that the product of any of these factors can be.
 template <class... Scalars>
-double reach_of(const Scalars&... factors) {
-  return (std::max(1.0, std::fabs(value_of(factors))) * ...);
+[[gnu::always_inline]] inline auto reach_of(const Scalars&... factors) {
+  return (at_least_one(factors) * ...);
 }
 
 }  // namespace gradgate

@@ -59,6 +59,9 @@ class Input<Bounded<Value>> {
   std::int64_t size() const { return tensor_->size(); }
   DType dtype() const { return tensor_->dtype(); }
 
+  // Null unless each element is the tensor's, with one rounding.
+  const Tensor* plain_tensor() const { return stored_spacings_ == 0 ? tensor_ : nullptr; }
+
   Bounded<Value> operator[](std::int64_t index) const {
     const double value = tensor_->get(index);
     if (stored_spacings_ == 0) return Bounded<Value>::result(Value(value), 0, 0);
@@ -83,11 +86,26 @@ struct Estimate {
   double error;
 };
 
+// The estimates of a run, all finite and bounded. Past the last, it repeats up to a whole vector.
+struct EstimateRun {
+  Run run;
+  const double* values;
+  const double* errors;
+};
+
 // Takes an output as it is computed, so that a judge need never hold all of it.
 class EstimateSink {
  public:
   virtual ~EstimateSink() = default;
   virtual void accept(std::span<const Estimate> estimates) = 0;
+
+  virtual void accept_run(const EstimateRun& estimates) {
+    for (std::int64_t place = 0; place < estimates.run.count; ++place) {
+      const Estimate one{estimates.run.index(place), estimates.values[place], 0,
+                         estimates.errors[place]};
+      accept({&one, 1});
+    }
+  }
 };
 
 template <class Value>
@@ -100,6 +118,11 @@ class Output<Bounded<Value>> {
     pending_[count_++] = {index, value, static_cast<double>(result.value - Value(value)),
                           result.error};
     if (count_ == pending_.size()) flush();
+  }
+
+  void set(const EstimateRun& estimates) {
+    if (count_ > 0) flush();
+    if (sink_ != nullptr) sink_->accept_run(estimates);
   }
 
   void flush() {

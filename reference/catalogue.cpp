@@ -21,6 +21,7 @@ void add_constant_pad(Catalogue& catalogue);
 void add_fused_batch_norm(Catalogue& catalogue);
 void add_image_flip(Catalogue& catalogue);
 void add_ofrecord_raw_decode(Catalogue& catalogue);
+void add_network_layers(Catalogue& catalogue);
 
 const Catalogue& built_in_catalogue() {
   static const Catalogue catalogue = [] {
@@ -40,6 +41,7 @@ const Catalogue& built_in_catalogue() {
     add_image_flip(ops);
     add_ofrecord_raw_decode(ops);
     add_coco_read(ops);
+    add_network_layers(ops);
     return ops;
   }();
   return catalogue;

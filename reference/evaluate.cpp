@@ -7,6 +7,7 @@ template <class Scalar>
 void run(const Formula<Scalar>& formula, const Evaluation& evaluation,
          std::span<EstimateSink* const> sinks) {
   Call<Scalar> call{evaluation.attributes};
+  call.inputs.reserve(evaluation.inputs.size() + evaluation.results.size());
   for (const Tensor& input : evaluation.inputs) call.inputs.emplace_back(input);
   for (const Tensor* result : evaluation.results) {
     call.inputs.emplace_back(*result, is_real(result->dtype()) ? evaluation.stored_spacings : 0);
@@ -22,6 +23,13 @@ struct Collector : EstimateSink {
 
   void accept(std::span<const Estimate> estimates) override {
     for (const Estimate& estimate : estimates) whole->at(estimate.index) = estimate;
+  }
+
+  void accept_run(const EstimateRun& estimates) override {
+    for (std::int64_t place = 0; place < estimates.run.count; ++place) {
+      const std::int64_t index = estimates.run.index(place);
+      whole->at(index) = {index, estimates.values[place], 0, estimates.errors[place]};
+    }
   }
 };
 
@@ -45,6 +53,7 @@ std::vector<std::vector<Estimate>> evaluate_whole(const Mathematics& mathematics
   std::vector<std::vector<Estimate>> outputs(sizes.size());
   std::vector<Collector> collectors(sizes.size());
   std::vector<EstimateSink*> sinks;
+  sinks.reserve(sizes.size());
   for (std::size_t output = 0; output < sizes.size(); ++output) {
     outputs[output].reserve(sizes[output]);
     for (std::int64_t index = 0; index < sizes[output]; ++index) {

@@ -78,6 +78,13 @@ struct Content {
   std::string flaw;  // That of a violation, or empty.
 };
 
+// A shape at which real networks call the op.
+struct Layer {
+  Extents extents;                  // An axis that is left out has extent 1.
+  Attributes attributes;            // And settings. The others have their first choice.
+  std::vector<std::string> absent;  // The optional inputs that are left out.
+};
+
 // The valid cases, as plain data. Every choice of attributes and extents must be valid.
 struct CaseSpace {
   // Choices that shape the inputs and that the op is not told of, such as a rank. They are drawn,
@@ -90,6 +97,7 @@ struct CaseSpace {
   std::function<TensorTypes(DType, const Attributes&, const Extents&)> input_types;
   std::function<std::vector<Scenario>(DType, const Attributes&)> scenarios;
   std::vector<Extents> model_layers;  // From real networks; an axis left out is 1.
+  std::vector<Layer> timed_layers;    // Too large to draw. See ops/networks.cpp.
   std::vector<Violation> violations;
   // Moves drawn values into their domain, as indices into their range. It keeps equal elements
   // equal along a broadcast axis. As for derive, case ids depend on its exact bits.
@@ -154,6 +162,8 @@ struct FileInputs {
       load;
 };
 
+inline constexpr double kUsualHeldScalars = 5;
+
 struct Op {
   std::string name;
   std::string summary;
@@ -183,6 +193,13 @@ struct Op {
   // exactly, the output must be exact. Empty for any other output or data.
   std::function<std::optional<double>(const Attributes&, const Tensors& inputs, std::size_t output)>
       whole_number_reach;
+
+  // For an op whose speed is that of the arithmetic and not of memory.
+  std::function<double(const Attributes&, const TensorTypes& inputs)> multiply_adds;
+
+  // The most that the mathematics holds at once, in judging scalars; a Sum counts as three. If
+  // unset, kUsualHeldScalars for each element of each operand.
+  std::function<double(const Attributes&, const TensorTypes& inputs)> held_scalars;
 
   std::optional<GradientLink> gradient;  // Set for a backward op.
 

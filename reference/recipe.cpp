@@ -6,6 +6,7 @@
 
 #include "reference/errors.hpp"
 #include "reference/text.hpp"
+#include "reference/vectors.hpp"
 
 namespace gradgate {
 namespace {
@@ -22,14 +23,26 @@ double unit_interval(std::uint64_t bits) {
   return static_cast<double>(static_cast<std::int64_t>(bits >> 11)) * 0x1p-53;
 }
 
+constexpr double kBellScale = 1.7320508075688772 / 0x10000;  // The root of 3 gives variance 1.
+
 // The sum of four uniform 16-bit numbers. A fraction from the same bits fills the low digits, so
 // that sums of these values do round, in f64 too.
 double bell(std::uint64_t bits) {
-  constexpr double kSquareRootOfThree = 1.7320508075688772;
   const auto sum = static_cast<std::int64_t>((bits & 0xffff) + (bits >> 16 & 0xffff) +
                                              (bits >> 32 & 0xffff) + (bits >> 48));
   const double centred = static_cast<double>(sum - 2 * 0xffff) + (unit_interval(bits << 11) - 0.5);
-  return centred * (kSquareRootOfThree / 0x10000);
+  return centred * kBellScale;
+}
+
+// The same bits. AVX2 converts no 64-bit integer, so each becomes the fraction of a double.
+[[gnu::always_inline]] inline Doubles bells(Words bits) {
+  constexpr std::uint64_t kAlternate = 0x0000ffff0000ffff, kFraction = (std::uint64_t{1} << 52) - 1;
+  const Words pairs = (bits & kAlternate) + (bits >> 16 & kAlternate);
+  const Words sum = (pairs & 0xffffffff) + (pairs >> 32);
+  const Doubles whole = Doubles(sum | Words(all_lanes(0x1p52))) - (0x1p52 + 2 * 0xffff);
+  const Doubles upper_half = Doubles((bits & kFraction) | Words(all_lanes(0.5)));
+  const Doubles half_or_one = Doubles(Words(all_lanes(1)) - (bits & (kFraction + 1)));
+  return (whole + (upper_half - half_or_one)) * kBellScale;
 }
 
 double draw(Distribution distribution, std::uint64_t key, std::int64_t index, std::int64_t count) {
@@ -57,6 +70,29 @@ double draw(Distribution distribution, std::uint64_t key, std::int64_t index, st
       break;
   }
   return 0;
+}
+
+void fill_with_draws(Tensor& tensor, const Recipe& recipe, std::uint64_t key) {
+  std::array<double, 256> values;
+  for (std::int64_t first = 0; first < tensor.size(); first += std::ssize(values)) {
+    const std::int64_t count = std::min(std::ssize(values), tensor.size() - first);
+    if (recipe.distribution == Distribution::normal) {
+      vectorised([&values, first, count, key, scale = recipe.scale, shift = recipe.shift] {
+        Words states = key + (Words{1, 2, 3, 4} + first) * kRandomStep;
+        for (std::int64_t place = 0; place < count; place += kVectorWidth) {
+          store_doubles(bells(mixed_bits(states)) * scale + shift, &values[place]);
+          states += kVectorWidth * kRandomStep;
+        }
+      });
+    } else {
+      for (std::int64_t place = 0; place < count; ++place) {
+        values[place] =
+            draw(recipe.distribution, key, first + place, tensor.size()) * recipe.scale +
+            recipe.shift;
+      }
+    }
+    tensor.set(first, std::span(values).first(count));
+  }
 }
 
 // Random bits alone would hardly ever make a negative zero, or the ends of an integer's range.
@@ -114,14 +150,12 @@ std::uint64_t stream_key(std::uint64_t seed, std::string_view name) {
 }
 
 Tensor make_values(const TensorType& type, const Recipe& recipe, std::uint64_t key) {
-  Tensor tensor(type);
+  Tensor tensor = Tensor::unfilled(type);
   const std::int64_t count = tensor.size();
   if (recipe.distribution == Distribution::bits) {
     fill_with_bits(tensor, key);
   } else {
-    for (std::int64_t index = 0; index < count; ++index) {
-      tensor.set(index, draw(recipe.distribution, key, index, count) * recipe.scale + recipe.shift);
-    }
+    fill_with_draws(tensor, recipe, key);
   }
   if (recipe.plant && count > 0) tensor.set(recipe.plant->position % count, recipe.plant->value);
   return tensor;

@@ -45,12 +45,18 @@ struct Recipe {
   bool is_exchangeable() const { return distribution != Distribution::ramp; }
 };
 
-// SplitMix64's output function (Steele, Lea and Flood, 2014) as a counter-based generator.
-inline std::uint64_t random_bits(std::uint64_t key, std::uint64_t counter) {
-  std::uint64_t bits = key + (counter + 1) * 0x9e3779b97f4a7c15;
+// SplitMix64 (Steele, Lea and Flood, 2014) as a counter-based generator.
+inline constexpr std::uint64_t kRandomStep = 0x9e3779b97f4a7c15;
+
+template <class Bits>
+[[gnu::always_inline]] inline Bits mixed_bits(Bits bits) {
   bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
   bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
   return bits ^ bits >> 31;
+}
+
+inline std::uint64_t random_bits(std::uint64_t key, std::uint64_t counter) {
+  return mixed_bits(key + (counter + 1) * kRandomStep);
 }
 
 // A key for the stream of this name under a seed.

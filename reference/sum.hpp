@@ -9,6 +9,19 @@
 
 namespace gradgate {
 
+// a * b as a term of a dot product, whose factors a kernel may have cut short.
+template <PlainScalar Scalar>
+Scalar product_term(const Scalar& a, const Scalar& b) {
+  return a * b;
+}
+
+template <class Value>
+Bounded<Value> product_term(const Bounded<Value>& a, const Bounded<Value>& b) {
+  Bounded<Value> product = a * b;
+  if (active_model.product_roundoff == 0) return product;
+  return widened(product, active_model.product_roundoff * product.magnitude());
+}
+
 template <class Scalar>
 class Sum {
  public:
@@ -29,6 +42,9 @@ struct TermStatistics {
   double largest_partial_sum = 0;  // In the order of the elements.
 };
 
+// If so, terms must be added one by one, in order.
+inline bool needs_partial_sums() { return active_model.bound == Bound::drifting; }
+
 // The error that the additions alone can make, under the active model.
 double summation_error(const TermStatistics& terms, double total_magnitude);
 
@@ -48,12 +64,15 @@ class Sum<Bounded<Value>> {
         std::max(terms_.largest_partial_sum, std::fabs(static_cast<double>(total_)));
   }
 
-  void add_product(const Scalar& a, const Scalar& b) {
-    Scalar product = a * b;
-    if (active_model.product_roundoff > 0) {
-      product = widened(product, active_model.product_roundoff * product.magnitude());
-    }
-    add(product);
+  void add_product(const Scalar& a, const Scalar& b) { add(product_term(a, b)); }
+
+  // Terms that were summed apart. See needs_partial_sums.
+  void add_many(const Value& total, const TermStatistics& terms) {
+    total_ = total_ + total;
+    terms_.count += terms.count;
+    terms_.errors += terms.errors;
+    terms_.magnitudes += terms.magnitudes;
+    terms_.squares += terms.squares;
   }
 
   Scalar total() const {
@@ -74,13 +93,14 @@ class Variance {
   explicit Variance(const Scalar& mean)
       : mean_error_(error_of(mean)), centre_(rounded(without_error(mean))) {}
 
-  void add(const Scalar& x) {
-    const Scalar deviation = x - centre_;
-    squares_.add_product(deviation, deviation);
+  template <class Element>
+  Element square_at(const Element& x) const {
+    const Element deviation = x - centre_;
+    return product_term(deviation, deviation);
   }
 
-  Scalar total(std::int64_t count) const {
-    const Scalar variance = squares_.total() / Scalar(static_cast<double>(count));
+  Scalar total(const Sum<Scalar>& squares, std::int64_t count) const {
+    const Scalar variance = squares.total() / Scalar(static_cast<double>(count));
     // An updating method such as Welford's centres each term on another estimate of the mean.
     // Those errors cancel on average, but at worst they do enter at first order.
     const double updating = active_model.bound == Bound::expected
@@ -92,7 +112,6 @@ class Variance {
  private:
   double mean_error_;
   Scalar centre_;
-  Sum<Scalar> squares_;
 };
 
 }  // namespace gradgate

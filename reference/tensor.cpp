@@ -6,6 +6,7 @@
 
 #include "reference/errors.hpp"
 #include "reference/text.hpp"
+#include "reference/vectors.hpp"
 
 namespace gradgate {
 namespace {
@@ -30,6 +31,17 @@ void copy_run(std::size_t size, std::byte* to, std::int64_t to_stride, const std
                                 : copy_elements<1>;
   copy(to, to_stride, from, from_stride, length);
 }
+
+template <std::size_t kSize>
+bool are_same(const std::byte* dense, const std::byte* spaced, std::int64_t stride,
+              std::int64_t length) {
+  for (std::int64_t step = 0; step < length; ++step) {
+    if (std::memcmp(dense + step * kSize, spaced + step * stride * kSize, kSize) != 0) return false;
+  }
+  return true;
+}
+
+using Floats = float __attribute__((vector_size(16)));
 
 }  // namespace
 
@@ -70,15 +82,54 @@ Shape coordinates_of(std::int64_t index, const Shape& shape) {
 
 std::string shape_text(const Shape& shape) { return "[" + integers_text(shape, ", ") + "]"; }
 
-Tensor::Tensor(TensorType type)
-    : type_(std::move(type)), size_(element_count(type_.shape)), bytes_(type_.byte_count()) {}
+Tensor::Tensor(TensorType type, Unfilled /*tag*/)
+    : type_(std::move(type)),
+      size_(element_count(type_.shape)),
+      bytes_(size_ * facts(type_.dtype).size) {}
+
+Tensor Tensor::unfilled(TensorType type) { return {std::move(type), Unfilled()}; }
+
+Tensor::Tensor(TensorType type) : Tensor(std::move(type), Unfilled()) {
+  std::ranges::fill(bytes(), std::byte{0});
+}
 
 Tensor::Tensor(TensorType type, const std::vector<double>& values) : Tensor(std::move(type)) {
   if (std::ssize(values) != size_) {
     throw InputError(std::to_string(values.size()) + " values do not fill shape " +
                      shape_text(shape()));
   }
-  for (std::int64_t index = 0; index < size_; ++index) set(index, values[index]);
+  set(0, values);
+}
+
+void Tensor::get(Run run, double* values) const {
+  std::int64_t done = 0;
+  if (dtype() == DType::f32 && run.stride == 1) {
+    done = run.count / kVectorWidth * kVectorWidth;
+    vectorised([values, done, source = bytes_.data() + run.first * sizeof(float)] {
+      for (std::int64_t place = 0; place < done; place += kVectorWidth) {
+        const auto floats = load_as<Floats>(source, place / kVectorWidth);
+        store_doubles(Doubles{floats[0], floats[1], floats[2], floats[3]}, values + place);
+      }
+    });
+  }
+  with_reader([&](const auto& read) {
+    for (std::int64_t place = done; place < run.count; ++place)
+      values[place] = read(run.index(place));
+  });
+}
+
+void Tensor::set(std::int64_t first, std::span<const double> values) {
+  std::int64_t done = 0;
+  if (dtype() == DType::f32) {
+    done = std::ssize(values) / kVectorWidth * kVectorWidth;
+    vectorised([values, done, target = bytes_.data() + first * sizeof(float)] {
+      for (std::int64_t place = 0; place < done; place += kVectorWidth) {
+        const Floats floats = __builtin_convertvector(load_doubles(&values[place]), Floats);
+        std::memcpy(target + place * sizeof(float), &floats, sizeof floats);
+      }
+    });
+  }
+  for (; done < std::ssize(values); ++done) set(first + done, values[done]);
 }
 
 std::span<const std::byte> Tensor::element_bytes(std::int64_t index) const {
@@ -88,7 +139,7 @@ std::span<const std::byte> Tensor::element_bytes(std::int64_t index) const {
 
 bool Tensor::operator==(const Tensor& other) const {
   return type_ == other.type_ &&
-         (bytes_.empty() || std::memcmp(bytes_.data(), other.bytes_.data(), bytes_.size()) == 0);
+         (bytes().empty() || std::memcmp(bytes_.data(), other.bytes_.data(), bytes().size()) == 0);
 }
 
 std::vector<TensorType> types_of(const Tensors& tensors) {
@@ -106,12 +157,27 @@ void scatter(const Tensor& tensor, const Shape& strides, std::byte* memory) {
 }
 
 Tensor gather(const TensorType& type, const Shape& strides, const std::byte* memory) {
-  Tensor tensor(type);
+  Tensor tensor = Tensor::unfilled(type);
   const std::size_t size = facts(type.dtype).size;
   for_each_run(type.shape, strides, [&](auto index, auto offset, auto length, auto stride) {
     copy_run(size, tensor.bytes().data() + index * size, 1, memory + offset * size, stride, length);
   });
   return tensor;
+}
+
+bool is_held(const Tensor& tensor, const Shape& strides, const std::byte* memory) {
+  const std::size_t size = facts(tensor.dtype()).size;
+  const auto compare = size == 8   ? are_same<8>
+                       : size == 4 ? are_same<4>
+                       : size == 2 ? are_same<2>
+                                   : are_same<1>;
+  bool is_same = true;
+  for_each_run(tensor.shape(), strides, [&](auto index, auto offset, auto length, auto stride) {
+    const std::byte* own = tensor.bytes().data() + index * size;
+    is_same = is_same && (stride == 1 ? std::memcmp(own, memory + offset * size, length * size) == 0
+                                      : compare(own, memory + offset * size, stride, length));
+  });
+  return is_same;
 }
 
 }  // namespace gradgate

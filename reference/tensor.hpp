@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "reference/dtype.hpp"
+#include "reference/memory.hpp"
 
 namespace gradgate {
 
@@ -35,11 +36,19 @@ struct TensorType {
   bool operator==(const TensorType&) const = default;
 };
 
+// Evenly spaced elements, in row-major order.
+struct Run {
+  std::int64_t first, stride, count;
+
+  std::int64_t index(std::int64_t place) const { return first + place * stride; }
+};
+
 class Tensor {
  public:
   Tensor() : Tensor(TensorType{DType::f32, {0}}) {}
   explicit Tensor(TensorType type);  // All zeros.
   Tensor(TensorType type, const std::vector<double>& values);
+  static Tensor unfilled(TensorType type);  // For the caller to set every element of.
 
   const TensorType& type() const { return type_; }
   DType dtype() const { return type_.dtype; }
@@ -49,16 +58,31 @@ class Tensor {
   double get(std::int64_t index) const { return load(type_.dtype, bytes_.data(), index); }
   void set(std::int64_t index, double value) { store(type_.dtype, bytes_.data(), index, value); }
 
-  std::span<std::byte> bytes() { return bytes_; }
-  std::span<const std::byte> bytes() const { return bytes_; }
+  void get(Run run, double* values) const;
+  void set(std::int64_t first, std::span<const double> values);
+
+  // Calls body with a function that does what get does, and in f32 need not ask for the type.
+  template <class Body>
+  void with_reader(const Body& body) const {
+    if (dtype() != DType::f32) return body([this](std::int64_t index) { return get(index); });
+    body([data = bytes_.data()](std::int64_t index) -> double {
+      return load_as<float>(data, index);
+    });
+  }
+
+  std::span<std::byte> bytes() { return bytes_.span(); }
+  std::span<const std::byte> bytes() const { return bytes_.span(); }
   std::span<const std::byte> element_bytes(std::int64_t index) const;
 
   bool operator==(const Tensor& other) const;  // Bit for bit.
 
  private:
+  struct Unfilled {};
+  Tensor(TensorType type, Unfilled);
+
   TensorType type_;
   std::int64_t size_;
-  std::vector<std::byte> bytes_;
+  Memory bytes_;
 };
 
 using Tensors = std::vector<Tensor>;
@@ -96,5 +120,8 @@ void for_each_run(const Shape& shape, const Shape& strides, Visit&& visit) {
 // Copies between a tensor and memory that holds the same elements with these strides.
 void scatter(const Tensor& tensor, const Shape& strides, std::byte* memory);
 Tensor gather(const TensorType& type, const Shape& strides, const std::byte* memory);
+
+// Whether gathering would give this tensor, bit for bit.
+bool is_held(const Tensor& tensor, const Shape& strides, const std::byte* memory);
 
 }  // namespace gradgate

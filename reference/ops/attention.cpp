@@ -1,13 +1,25 @@
 // scaled_dot_product_attention and rope.
 
 #include "reference/ops/family/pair.hpp"
+#include "reference/ops/family/products.hpp"
 
 namespace gradgate {
 namespace {
 
 using enum Distribution;
 
-// One query at a time, for a call whose query is this input.
+// Rows of a tensor of this width.
+struct Slab {
+  Offsets rows, columns;
+
+  Slab(std::int64_t first, std::int64_t count, std::int64_t width)
+      : rows(spaced_offsets(count, width, first * width)), columns(spaced_offsets(width, 1)) {}
+
+  Grid grid() const { return {rows, columns}; }
+};
+
+// Some queries of one head at a time, for a call whose query is this input. A score is a query's
+// with a key, and is indexed as [query of the block, key of the head].
 template <class Scalar>
 class Attention {
  public:
@@ -23,7 +35,7 @@ class Attention {
                                                  : rsqrt(Scalar(static_cast<double>(depth)))),
         mask_(call.inputs[first + 3]),
         length_(stored.shape()[2]),
-        keys_(call.inputs[first + 1].shape()[2]),
+        all_keys_(call.inputs[first + 1].shape()[2]),
         heads_in_group_(stored.shape()[1] / call.inputs[first + 1].shape()[1]),
         is_causal_(call.attributes.boolean("is_causal")),
         is_additive_(call.attributes.text("mask_kind") == "additive") {
@@ -33,51 +45,99 @@ class Attention {
     mask_rows_ = broadcast_offsets(mask_rows, {stored.shape()[0], stored.shape()[1], length_, 1});
   }
 
+  // Moves to the block that begins at this row.
   void read(std::int64_t row) {
-    seen.clear();
-    powers_.clear();
-    Scalar largest = -HUGE_VAL;
-    product_error_ = 0;
-    for (std::int64_t place = 0; place < keys_; ++place) {
-      const Scalar bias = bias_at(row, place);
-      if (value_of(bias) == -HUGE_VAL) continue;
-      const std::int64_t index = seen.emplace_back(row / length_ / heads_in_group_ * keys_ + place);
-      Sum<Scalar> dot;
-      for (std::int64_t step = 0; step < depth; ++step) {
-        dot.add_product(rounded(rounded(query[row * depth + step])), key[index * depth + step]);
+    constexpr std::int64_t kMostScores = 1 << 16;
+    first_row = row;
+    count = std::min(length_ - row % length_, 1 + kMostScores / (all_keys_ + depth + width));
+    first_key = row / length_ / heads_in_group_ * all_keys_;
+    keys = is_causal_ ? std::min(all_keys_, row % length_ + count) : all_keys_;
+
+    std::vector<Scalar> queries;
+    queries.reserve(count * depth);
+    for (const Scalar& one : std::span(query).subspan(row * depth, count * depth)) {
+      queries.push_back(rounded(rounded(one)));
+    }
+    const std::vector<Sum<Scalar>> dots = with_keys(queries.data(), key, depth);
+    is_seen.assign(dots.size(), 0);
+    for (auto* scores : {&powers_, &weights, &rounded_weights_}) scores->resize(dots.size());
+    summaries_.assign(count, {});
+    for (std::int64_t place = 0; place < count; ++place) read_scores(place, dots);
+  }
+
+  // The dot products of a row for each query of the block with the rows of key or of value.
+  std::vector<Sum<Scalar>> with_keys(const Scalar* block, const std::vector<Scalar>& keyed,
+                                     std::int64_t size) const {
+    std::vector<Sum<Scalar>> sums(count * keys);
+    add_product<Scalar>({{Slab(0, count, keys).grid(), sums.data()},
+                         {Slab(0, count, size).grid(), block},
+                         {Slab(first_key, keys, size).grid().transposed(), keyed.data()}});
+    return sums;
+  }
+
+  // Adds to a row for each query of the block, over the keys that it sees.
+  void add_over_keys(Sum<Scalar>* block, const std::vector<Scalar>& scores,
+                     const std::vector<Scalar>& keyed, std::int64_t size) const {
+    add_product<Scalar>({{Slab(0, count, size).grid(), block},
+                         {Slab(0, count, keys).grid(), scores.data()},
+                         {Slab(first_key, keys, size).grid(), keyed.data()},
+                         is_seen.data()});
+  }
+
+  // Adds to a row for each key, over the queries that see it.
+  void add_over_queries(std::vector<Sum<Scalar>>& keyed, const std::vector<Scalar>& scores,
+                        const std::vector<Scalar>& by_query, std::int64_t size) const {
+    add_product<Scalar>({{Slab(first_key, keys, size).grid(), keyed.data()},
+                         {Slab(0, count, keys).grid().transposed(), scores.data()},
+                         {Slab(first_row, count, size).grid(), by_query.data()},
+                         is_seen.data()});
+  }
+
+  template <class Visit>
+  void for_each_score(std::int64_t place, const Visit& visit) const {
+    for (std::int64_t score = place * keys; score < (place + 1) * keys; ++score) {
+      if (is_seen[score] != 0) visit(score);
+    }
+  }
+
+  // The block's rows of y. A weight's error multiplies v - y, since the weights still sum to 1.
+  std::vector<Scalar> outputs() const {
+    std::vector<Sum<Scalar>> sums(count * width);
+    add_over_keys(sums.data(), rounded_weights_, value, width);
+    std::vector<Scalar> y;
+    for (const Sum<Scalar>& sum : sums) y.push_back(sum.total());
+    if constexpr (kCarriesBound<Scalar>) {
+      std::vector<double> moved;
+      for (std::int64_t place = 0; place < count; ++place) {
+        Scalar* own = y.data() + place * width;
+        moved.assign(width, 0);
+        for_each_score(place, [&](std::int64_t score) {
+          const Scalar* seen = value.data() + (first_key + score - place * keys) * width;
+          const double error = powers_[score].error;
+          for (std::int64_t column = 0; column < width; ++column) {
+            moved[column] +=
+                error * std::fabs(static_cast<double>(seen[column].value - own[column].value));
+          }
+        });
+        const double least_total = summaries_[place].least_total;
+        for (std::int64_t column = 0; column < width; ++column) {
+          own[column] = least_total > 0 ? widened(own[column], moved[column] / least_total)
+                                        : unjudged(own[column]);
+        }
       }
-      const Scalar product = dot.total() * scale;
-      product_error_ =
-          is_bounded(error_of(product)) ? std::max(product_error_, error_of(product)) : kUnbounded;
-      largest = maximum(largest, powers_.emplace_back(product + bias));
     }
-    largest_error_ = error_of(rounded(rounded(largest + 8.0)));
-    normalise(without_error(largest));
+    return y;
   }
 
-  // A weight's error multiplies v - y, since the weights still sum to 1.
-  Scalar output(std::int64_t column) const {
-    Sum<Scalar> sum;
-    for (std::size_t place = 0; place < seen.size(); ++place) {
-      sum.add_product(kept(rounded_weights_[place], stored), value[seen[place] * width + column]);
-    }
-    const Scalar y = sum.total();
-    double moved = 0;
-    for (std::size_t place = 0; place < seen.size(); ++place) {
-      moved +=
-          error_of(powers_[place]) * std::fabs(value_of(value[seen[place] * width + column] - y));
-    }
-    return least_total_ > 0 ? widened(y, moved / least_total_) : unjudged(y);
-  }
-
-  // The sum of the row's weights as a backward has them. It may find the products again, and take
+  // The sum of a query's weights as a backward has them. It may find the products again, and take
   // the weights from a rounded logsumexp. A large mask makes that rounding large, and excuses only
   // so much of it: however the scores round, no softmax has weights that sum to 2.
-  Scalar total_weight() const {
+  Scalar total_weight(std::int64_t place) const {
     constexpr double kMostExcused = 0.125;
     Sum<Scalar> sum;
-    for (const Scalar& weight : rounded_weights_) sum.add(kept(weight, stored));
-    const double shift = 4 * product_error_ + std::fmin(2 * largest_error_, kMostExcused);
+    for_each_score(place, [&](std::int64_t score) { sum.add(rounded_weights_[score]); });
+    const Summary& own = summaries_[place];
+    const double shift = 4 * own.product_error + std::fmin(2 * own.largest_error, kMostExcused);
     return sum.total() * exp(widened(Scalar(0.0), shift));
   }
 
@@ -85,10 +145,19 @@ class Attention {
   std::vector<Scalar> query, key, value;
   std::int64_t depth, width, rows;
   Scalar scale;
-  Offsets seen;  // The rows of key and value that are not masked.
-  std::vector<Scalar> weights;
+
+  std::int64_t first_row = 0, count = 0;  // The block's queries,
+  std::int64_t first_key = 0, keys = 0;   // and the keys that any of them may see.
+  std::vector<char> is_seen;
+  std::vector<Scalar> weights;  // As a kernel may keep them.
 
  private:
+  struct Summary {
+    double least_total = 1;
+    double product_error = 0;  // The largest in the row.
+    double largest_error = 0;
+  };
+
   Scalar bias_at(std::int64_t row, std::int64_t place) const {
     if (is_causal_ && place > row % length_) return -HUGE_VAL;
     if (mask_rows_.empty()) return 0.0;
@@ -96,36 +165,51 @@ class Attention {
     return is_additive_ ? given : Scalar(value_of(given) != 0 ? 0.0 : -HUGE_VAL);
   }
 
-  void normalise(const Scalar& largest) {
+  void read_scores(std::int64_t place, const std::vector<Sum<Scalar>>& dots) {
+    Summary& own = summaries_[place];
+    Scalar largest = -HUGE_VAL;
+    bool sees_any = false;
+    for (std::int64_t column = 0; column < keys; ++column) {
+      const Scalar bias = bias_at(first_row + place, column);
+      if (value_of(bias) == -HUGE_VAL) continue;
+      const std::int64_t score = place * keys + column;
+      is_seen[score] = 1;
+      sees_any = true;
+      const Scalar product = dots[score].total() * scale;
+      own.product_error = is_bounded(error_of(product))
+                              ? std::max(own.product_error, error_of(product))
+                              : kUnbounded;
+      largest = maximum(largest, powers_[score] = product + bias);
+    }
+    own.largest_error = error_of(rounded(rounded(largest + 8.0)));
+    if (sees_any) normalise(place, without_error(largest));
+  }
+
+  void normalise(std::int64_t place, const Scalar& largest) {
     Sum<Scalar> exact_sum, sum;
-    for (Scalar& power : powers_) {
-      power = exp(rounded(power) - largest);
+    for_each_score(place, [&](std::int64_t score) {
+      const Scalar& power = powers_[score] = exp(rounded(powers_[score]) - largest);
       exact_sum.add(without_error(power));
       sum.add(power);
-    }
+    });
     const Scalar exact_total = exact_sum.total();
     const Scalar total = sum.total();
-    least_total_ = seen.empty() ? 1 : value_of(total) - error_of(total);
-    weights.clear();
-    rounded_weights_.clear();
+    summaries_[place].least_total = value_of(total) - error_of(total);
     // A backward finds a weight again as exp(score - logsumexp), and that sum is rounded.
-    const Scalar again =
-        seen.empty() ? Scalar(1.0) : exp(rounded(rounded(largest + 8.0)) - (largest + 8.0));
-    for (const Scalar& power : powers_) {
-      weights.push_back(power / total * again);
-      rounded_weights_.push_back(without_error(power) / exact_total);
-    }
+    const Scalar again = exp(rounded(rounded(largest + 8.0)) - (largest + 8.0));
+    for_each_score(place, [&](std::int64_t score) {
+      weights[score] = kept(powers_[score] / total * again, stored);
+      rounded_weights_[score] = kept(without_error(powers_[score]) / exact_total, stored);
+    });
   }
 
   const Input<Scalar>& mask_;
-  std::int64_t length_, keys_, heads_in_group_;
+  std::int64_t length_, all_keys_, heads_in_group_;
   bool is_causal_, is_additive_;
   Offsets mask_rows_;
   std::int64_t mask_length_ = 1;
   std::vector<Scalar> powers_, rounded_weights_;
-  double least_total_ = 1;
-  double product_error_ = 0;  // The largest in the row.
-  double largest_error_ = 0;
+  std::vector<Summary> summaries_;
 };
 
 // Whether kernels may differ in how far a NaN spreads: some multiply by a masked key's weight of 0.
@@ -143,13 +227,40 @@ template <class Scalar>
 void attention_forward(Call<Scalar>& call) {
   Attention<Scalar> attention(call, 0);
   const bool is_judged = !has_special_values(call, 3);
-  for (std::int64_t row = 0; row < attention.rows; ++row) {
+  for (std::int64_t row = 0; row < attention.rows; row += attention.count) {
     attention.read(row);
-    for (std::int64_t column = 0; column < attention.width; ++column) {
-      const Scalar y = attention.output(column);
-      call.outputs[0].set(row * attention.width + column, is_judged ? y : unjudged(y));
+    std::int64_t index = row * attention.width;
+    for (const Scalar& y : attention.outputs()) {
+      call.outputs[0].set(index++, is_judged ? y : unjudged(y));
     }
   }
+}
+
+// The gradient of the block's scores, from its rows of dy.
+template <class Scalar>
+std::vector<Scalar> score_slopes(const Attention<Scalar>& at, const Scalar* dy) {
+  const std::vector<Sum<Scalar>> dots = at.with_keys(dy, at.value, at.width);
+  const std::vector<Scalar> y = kCarriesBound<Scalar> ? at.outputs() : std::vector<Scalar>();
+  std::vector<Scalar> slopes(dots.size());
+  for (std::int64_t place = 0; place < at.count; ++place) {
+    // Kernels take the weights' mean slope from the weights, or from y as it was stored.
+    Sum<Scalar> from_weights, from_output;
+    at.for_each_score(place, [&](std::int64_t score) {
+      slopes[score] = kept(dots[score].total(), at.stored);
+      from_weights.add_product(at.weights[score], slopes[score]);
+    });
+    for (std::int64_t column = 0; kCarriesBound<Scalar> && column < at.width; ++column) {
+      const std::int64_t index = place * at.width + column;
+      from_output.add_product(dy[index], kept(y[index], at.stored));
+    }
+    const Scalar mean =
+        widened(without_error(from_weights.total()),
+                std::max(error_of(from_weights.total()), error_of(from_output.total())));
+    at.for_each_score(place, [&](std::int64_t score) {
+      slopes[score] = kept(at.weights[score] * (slopes[score] - mean), at.stored) * at.scale;
+    });
+  }
+  return slopes;
 }
 
 template <class Scalar>
@@ -158,37 +269,12 @@ void attention_backward(Call<Scalar>& call) {
   const std::vector<Scalar> dy = values_of(call.inputs[0]);
   std::vector<Sum<Scalar>> query_sums(at.query.size()), key_sums(at.key.size()),
       value_sums(at.value.size());
-  std::vector<Scalar> slopes;
-  for (std::int64_t row = 0; row < at.rows; ++row) {
+  for (std::int64_t row = 0; row < at.rows; row += at.count) {
     at.read(row);
-    slopes.clear();
-    // Kernels take the weights' mean slope from the weights, or from y as it was stored.
-    Sum<Scalar> from_weights, from_output;
-    for (std::size_t place = 0; place < at.seen.size(); ++place) {
-      const Scalar weight = kept(at.weights[place], at.stored);
-      Sum<Scalar> slope;
-      for (std::int64_t column = 0; column < at.width; ++column) {
-        const std::int64_t index = at.seen[place] * at.width + column;
-        slope.add_product(dy[row * at.width + column], at.value[index]);
-        value_sums[index].add_product(weight, dy[row * at.width + column]);
-      }
-      from_weights.add_product(weight, slopes.emplace_back(kept(slope.total(), at.stored)));
-    }
-    for (std::int64_t column = 0; kCarriesBound<Scalar> && column < at.width; ++column) {
-      from_output.add_product(dy[row * at.width + column], kept(at.output(column), at.stored));
-    }
-    const Scalar mean =
-        widened(without_error(from_weights.total()),
-                std::max(error_of(from_weights.total()), error_of(from_output.total())));
-    for (std::size_t place = 0; place < at.seen.size(); ++place) {
-      const Scalar score_slope =
-          kept(kept(at.weights[place], at.stored) * (slopes[place] - mean), at.stored) * at.scale;
-      for (std::int64_t step = 0; step < at.depth; ++step) {
-        const std::int64_t index = at.seen[place] * at.depth + step;
-        query_sums[row * at.depth + step].add_product(score_slope, at.key[index]);
-        key_sums[index].add_product(score_slope, at.query[row * at.depth + step]);
-      }
-    }
+    const std::vector<Scalar> slopes = score_slopes(at, dy.data() + row * at.width);
+    at.add_over_keys(query_sums.data() + row * at.depth, slopes, at.key, at.depth);
+    at.add_over_queries(key_sums, slopes, at.query, at.depth);
+    at.add_over_queries(value_sums, at.weights, dy, at.width);
   }
   const bool is_judged = !has_special_values(call, 4);
   auto output = call.outputs.begin();
@@ -214,8 +300,8 @@ void value_gradients_less_upstream(Call<Scalar>& call) {
     // The kernel sums over the rows for each key apart, so no cancellation may be counted on.
     std::vector<Sum<Scalar>> sums(at.width), magnitudes(at.width);
     for (std::int64_t row = head * rows; row < (head + 1) * rows; ++row) {
-      at.read(row);
-      const Scalar weight = at.total_weight();
+      if (row == at.first_row + at.count) at.read(row);
+      const Scalar weight = at.total_weight(row - at.first_row);
       for (std::int64_t column = 0; column < at.width; ++column) {
         sums[column].add_product(weight, dy[row * at.width + column]);
         magnitudes[column].add_product(weight, absolute(dy[row * at.width + column]));
@@ -307,6 +393,15 @@ rounded logsumexp.)";
                {"mask", "broadcasts to [B, H, L, S]; bool of shape [0] for none", {sparse}}};
   op.outputs = {{"y", "[B, H, L, E']"}};
   op.infer = infer_attention;
+  op.multiply_adds = [](const Attributes& attributes, const TensorTypes& inputs) {
+    const Shape& query = inputs[0].shape;
+    const auto length = static_cast<double>(query[2]),
+               keys = static_cast<double>(inputs[1].shape[2]);
+    const double partial = attributes.boolean("is_causal") ? std::min(length, keys) : 0;
+    const double scores = length * keys - partial * (keys - (partial + 1) / 2);
+    return scores * static_cast<double>(query[0] * query[1]) *
+           static_cast<double>(query[3] + inputs[2].shape[3]);
+  };
   op.mathematics = Mathematics::from([](auto& call) { attention_forward(call); });
   op.cases.settings = {
       integer_rule("heads_in_group", "H / H'", {1, 1, 2, 3}),

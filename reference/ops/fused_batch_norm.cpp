@@ -5,8 +5,8 @@
 
 #include "reference/catalogue.hpp"
 #include "reference/errors.hpp"
+#include "reference/ops/family/channels.hpp"
 #include "reference/ops/rules.hpp"
-#include "reference/sum.hpp"
 
 namespace gradgate {
 namespace {
@@ -14,31 +14,9 @@ namespace {
 using namespace std::string_literals;
 using enum Distribution;
 
-// A tensor seen as outer x channels x inner.
-struct Channels {
-  std::int64_t outer = 1;
-  std::int64_t channels = 1;
-  std::int64_t inner = 1;
-
-  Channels(const Attributes& attributes, const Shape& shape) {
-    const std::size_t channel_axis = attributes.text("data_format").find('C');
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      (axis < channel_axis ? outer : axis == channel_axis ? channels : inner) *= shape[axis];
-    }
-  }
-
-  std::int64_t count() const { return outer * inner; }
-
-  template <class Visit>
-  void for_each(Visit&& visit) const {
-    const std::int64_t size = outer * channels * inner;
-    for (std::int64_t index = 0; index < size;) {
-      for (std::int64_t channel = 0; channel < channels; ++channel) {
-        for (const std::int64_t end = index + inner; index < end; ++index) visit(index, channel);
-      }
-    }
-  }
-};
+Channels channels_of(const Attributes& attributes, const Shape& shape) {
+  return {shape, attributes.text("data_format").find('C')};
+}
 
 bool is_training(const Attributes& attributes) { return attributes.boolean("is_training"); }
 
@@ -66,7 +44,8 @@ struct Affine {
   Affine(const Scalar& mean, const Scalar& r, const Scalar& scale, const Scalar& shift)
       : centre(rounded(mean)), gain(r * scale), offset(shift), gain_reach(reach_of(r, scale)) {}
 
-  Scalar operator()(const Scalar& x) const {
+  template <class Element>
+  Element operator()(const Element& x) const {
     return in_any_order((x - centre) * gain + offset,
                         (reach_of(x) + reach_of(centre)) * gain_reach);
   }
@@ -76,27 +55,27 @@ template <class Scalar>
 std::vector<Affine<Scalar>> train(Call<Scalar>& call, const Channels& layout) {
   const auto& x = call.inputs[0];
   const Scalar count = static_cast<double>(layout.count());
-  std::vector<Sum<Scalar>> sums(layout.channels);
-  layout.for_each([&](auto index, auto channel) { sums[channel].add(x[index]); });
-
   std::vector<Scalar> means;
   std::vector<Variance<Scalar>> variances;
-  for (const Sum<Scalar>& sum : sums) {
-    means.push_back(sum.total() / count);
-    variances.emplace_back(means.back());
+  means.reserve(layout.channels);
+  variances.reserve(layout.channels);
+  for (const auto& [sum] : layout.sum<1>([](auto, auto value) { return std::array{value}; }, x)) {
+    variances.emplace_back(means.emplace_back(sum.total() / count));
   }
-  layout.for_each([&](auto index, auto channel) { variances[channel].add(x[index]); });
+  const auto squares = layout.sum<1>(
+      [&](auto channel, auto value) { return std::array{variances[channel].square_at(value)}; }, x);
 
   const Scalar factor = call.real("exponential_avg_factor");
   const Scalar bessel = count / Scalar(std::max(static_cast<double>(layout.count()) - 1, 1.0));
   std::vector<Affine<Scalar>> affines;
+  affines.reserve(layout.channels);
   for (std::int64_t channel = 0; channel < layout.channels; ++channel) {
     const auto average = [&](const Input<Scalar>& running, const Scalar& batch) {
       if (!reads_running(call.attributes)) return batch;
       // Kernels also write this as running + factor * (batch - running).
       return (Scalar(1.0) - factor) * running[channel] + rounded(factor) * batch;
     };
-    const Scalar variance = variances[channel].total(layout.count());
+    const Scalar variance = variances[channel].total(squares[channel][0], layout.count());
     const Scalar r = rsqrt(variance + call.real("epsilon"));
     call.outputs[1].set(channel, average(call.inputs[3], means[channel]));
     call.outputs[2].set(channel, average(call.inputs[4], variance * bessel));
@@ -110,7 +89,7 @@ std::vector<Affine<Scalar>> train(Call<Scalar>& call, const Channels& layout) {
 template <class Scalar>
 void forward(Call<Scalar>& call) {
   const auto& x = call.inputs[0];
-  const Channels layout(call.attributes, x.shape());
+  const Channels layout = channels_of(call.attributes, x.shape());
   std::vector<Affine<Scalar>> affines;
   if (layout.count() == 0) {
     for (std::int64_t channel = 0; channel < layout.channels; ++channel) {
@@ -129,69 +108,68 @@ void forward(Call<Scalar>& call) {
                            call.inputs[2][channel]);
     }
   }
-  layout.for_each(
-      [&](auto index, auto channel) { call.outputs[0].set(index, affines[channel](x[index])); });
+  layout.map(
+      call.outputs[0], [&](auto channel, auto value) { return affines[channel](value); }, x);
 }
 
 template <class Scalar>
 void backward(Call<Scalar>& call) {
   const auto& dy = call.inputs[0];
   const auto& x = call.inputs[1];
-  const Channels layout(call.attributes, x.shape());
+  const Channels layout = channels_of(call.attributes, x.shape());
   struct Channel {
-    Sum<Scalar> dy_sum, centred_sum;
     Scalar mean, gain, dy_mean, slope;
-    double centred_reach = 0, gain_reach = 0, dy_sum_reach = 0, slope_reach = 0;
+    double gain_reach = 0, dy_sum_reach = 0, slope_reach = 0;
   };
   std::vector<Channel> channels(layout.channels);
   for (std::int64_t channel = 0; channel < layout.channels; ++channel) {
     channels[channel].mean = call.inputs[3][channel];
   }
-  layout.for_each([&](auto index, auto channel) {
-    Channel& terms = channels[channel];
-    const Scalar upstream = dy[index];
-    const Scalar centred = x[index] - terms.mean;
-    terms.dy_sum.add(upstream);
-    terms.centred_sum.add_product(upstream, centred);
-    terms.centred_reach += reach_of(upstream, centred);
-  });
+  const auto terms_at = [&]<class Element>(auto channel, Element upstream, Element value) {
+    const Element centred = value - channels[channel].mean;
+    return std::array{upstream, product_term(upstream, centred),
+                      Element(reach_of(upstream, centred))};
+  };
+  const auto sums = layout.sum<3>(terms_at, dy, x);
 
   const Scalar count = static_cast<double>(layout.count());
   for (std::int64_t channel = 0; channel < layout.channels; ++channel) {
     Channel& terms = channels[channel];
     const Scalar r = inverse_deviation(call, call.inputs[4][channel]);
     const Scalar scale = call.inputs[2][channel];
-    const Scalar centred_sum = terms.centred_sum.total();
-    const Scalar scale_gradient =
-        layout.count() == 0 ? Scalar(0.0)
-                            : in_any_order(centred_sum * r, terms.centred_reach * reach_of(r));
+    const Scalar dy_sum = sums[channel][0].total();
+    const Scalar centred_sum = sums[channel][1].total();
+    const double centred_reach = value_of(sums[channel][2].total());
+    const Scalar scale_gradient = layout.count() == 0
+                                      ? Scalar(0.0)
+                                      : in_any_order(centred_sum * r, centred_reach * reach_of(r));
     call.outputs[1].set(channel, scale_gradient);
-    call.outputs[2].set(channel, terms.dy_sum.total());
+    call.outputs[2].set(channel, dy_sum);
     // As coefficients of dy and of x, which is how kernels hold them and so how they underflow.
     terms.gain = r * scale;
-    terms.dy_mean = terms.dy_sum.total() / count;
+    terms.dy_mean = dy_sum / count;
     terms.slope = terms.gain * r * (scale_gradient / count);
     terms.mean = rounded(terms.mean);
     terms.gain_reach = reach_of(r, scale);
-    terms.dy_sum_reach = reach_of(terms.dy_sum.total());
+    terms.dy_sum_reach = reach_of(dy_sum);
     terms.slope_reach = reach_of(r, r, centred_sum);
   }
 
-  const bool training = is_training(call.attributes);
-  layout.for_each([&](auto index, auto channel) {
+  const auto in_inference = [&](auto channel, auto upstream) {
     const Channel& terms = channels[channel];
-    const Scalar upstream = dy[index];
-    if (!training)
-      return call.outputs[0].set(
-          index, in_any_order(terms.gain * upstream, terms.gain_reach * reach_of(upstream)));
-    const Scalar value = x[index];
+    return in_any_order(terms.gain * upstream, terms.gain_reach * reach_of(upstream));
+  };
+  const auto in_training = [&](auto channel, auto upstream, auto value) {
+    const Channel& terms = channels[channel];
     // Some kernels take 1 / M out of the bracket, and so multiply dy by M.
-    const double bracket_reach = reach_of(upstream, count) + terms.dy_sum_reach +
-                                 terms.slope_reach * (reach_of(value) + reach_of(terms.mean));
-    call.outputs[0].set(index, in_any_order(terms.gain * (upstream - terms.dy_mean) -
-                                                terms.slope * (value - terms.mean),
-                                            terms.gain_reach * bracket_reach));
-  });
+    const auto bracket_reach = reach_of(upstream, count) + terms.dy_sum_reach +
+                               terms.slope_reach * (reach_of(value) + reach_of(terms.mean));
+    return in_any_order(
+        terms.gain * (upstream - terms.dy_mean) - terms.slope * (value - terms.mean),
+        terms.gain_reach * bracket_reach);
+  };
+  is_training(call.attributes) ? layout.map(call.outputs[0], in_training, dy, x)
+                               : layout.map(call.outputs[0], in_inference, dy);
 }
 
 // An identity's inputs are the forward's five, and then these.
@@ -201,16 +179,16 @@ template <class Scalar>
 void y_against_saved_statistics(Call<Scalar>& call) {
   const auto& in = call.inputs;
   if (!is_training(call.attributes) || in[0].size() == 0) return;
-  const Channels layout(call.attributes, in[0].shape());
+  const Channels layout = channels_of(call.attributes, in[0].shape());
   std::vector<Affine<Scalar>> affines;
   for (std::int64_t channel = 0; channel < layout.channels; ++channel) {
     affines.emplace_back(in[kSavedMean][channel],
                          inverse_deviation(call, in[kSavedStatistic][channel]), in[1][channel],
                          in[2][channel]);
   }
-  layout.for_each([&](auto index, auto channel) {
-    call.outputs[0].set(index, in[kY][index] - affines[channel](in[0][index]));
-  });
+  layout.map(
+      call.outputs[0], [&](auto channel, auto x, auto y) { return y - affines[channel](x); }, in[0],
+      in[kY]);
 }
 
 template <class Scalar>
@@ -257,27 +235,21 @@ std::vector<OutputType> infer_backward(const Attributes& attributes, const Tenso
 // The statistics of x, as the forward would have saved them.
 Tensor derive_saved(const Attributes& attributes, const Tensors& inputs, std::size_t input) {
   const Tensor& x = inputs[1];
-  const Channels layout(attributes, x.shape());
+  const Channels layout = channels_of(attributes, x.shape());
   Tensor saved(per_channel_type(attributes, x.type()));
   if (x.size() == 0) return saved;
 
   // Relative to each channel's first element, so that constant data gives its mean exactly.
   const auto count = static_cast<double>(layout.count());
   std::vector<double> means(layout.channels);
-  std::vector<double> squares(layout.channels);
-  const auto first = [&](std::int64_t channel) { return x.get(channel * layout.inner); };
-  layout.for_each(
-      [&](auto index, auto channel) { means[channel] += x.get(index) - first(channel); });
+  x.get({0, layout.inner, layout.channels}, means.data());
+  const std::vector<double> deviations = layout.deviations(x, means, false);
   for (std::int64_t channel = 0; channel < layout.channels; ++channel) {
-    means[channel] = first(channel) + means[channel] / count;
-    saved.set(channel, means[channel]);
+    saved.set(channel, means[channel] += deviations[channel] / count);
   }
   if (input == 3) return saved;
 
-  layout.for_each([&](auto index, auto channel) {
-    const double deviation = x.get(index) - means[channel];
-    squares[channel] += deviation * deviation;
-  });
+  const std::vector<double> squares = layout.deviations(x, means, true);
   for (std::int64_t channel = 0; channel < layout.channels; ++channel) {
     const double variance = squares[channel] / count;
     const double r = 1 / std::sqrt(variance + attributes.real("epsilon"));
@@ -291,7 +263,7 @@ std::optional<double> backward_reach(const Attributes& attributes, const Tensors
   if (output != 1 && output != 2) return std::nullopt;
   const std::optional<double> dy = largest_whole_number(inputs[0]);
   if (!dy) return std::nullopt;
-  const auto count = static_cast<double>(Channels(attributes, inputs[1].shape()).count());
+  const auto count = static_cast<double>(channels_of(attributes, inputs[1].shape()).count());
   if (output == 2) return count * *dy;
 
   // From a variance, r would come through an rsqrt, which need not be exact.
@@ -381,6 +353,9 @@ Op common_record(std::size_t full_inputs) {
     TensorTypes types(full_inputs, x);
     types.resize(5, per_channel_type(attributes, x));
     return types;
+  };
+  op.held_scalars = [](const Attributes& attributes, const TensorTypes& inputs) {
+    return 20 * static_cast<double>(channels_of(attributes, inputs[0].shape).channels);
   };
   // ResNet-50 at batch 8, one layer of each stage.
   for (const auto& [channels, side] : {std::pair{64, 56}, {128, 28}, {1024, 14}, {2048, 7}}) {

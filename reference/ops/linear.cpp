@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "reference/ops/family/products.hpp"
 #include "reference/ops/family/window.hpp"
 
 namespace gradgate {
@@ -9,29 +10,26 @@ namespace {
 
 using enum Distribution;
 
-// Elements of y and of the two factors.
-struct Term {
-  std::int64_t y, a, b;
+// Some of the terms, as the places of three matrices: y += a * b.
+struct Part {
+  Grid y, a, b;
 };
 
-// Takes the terms first, first + step, and so on.
-using RunVisitor = std::function<void(Term first, Term step, std::int64_t count)>;
+using PartVisitor = std::function<void(const Part&)>;
 
 struct Contraction {
   Shape shape;  // Of y.
-  std::function<void(const RunVisitor&)> for_each_run;
+  std::function<void(const PartVisitor&)> for_each_part;
+  double terms = 0;            // In all, with those that meet padding.
   std::int64_t channels = 0;   // Of the bias.
   std::int64_t positions = 1;  // Consecutive elements of y that share one.
   // Kernels multiply by the zeros of padding, or do not, so a NaN may reach further than it must.
   bool has_implicit_zeros = false;
-
-  template <class Visit>
-  void for_each(Visit visit) const {
-    for_each_run([&](Term at, Term step, std::int64_t count) {
-      for (; count-- > 0; at = {at.y + step.y, at.a + step.a, at.b + step.b}) visit(at);
-    });
-  }
 };
+
+double terms_of(const Shape& y, std::int64_t in_each) {
+  return static_cast<double>(element_count(y)) * static_cast<double>(in_each);
+}
 
 // Throws an InputError for shapes that do not fit.
 using Geometry = Contraction (*)(const Attributes&, const Shape& a, const Shape& b);
@@ -51,15 +49,16 @@ Contraction matrix_product(const Attributes& /*attributes*/, const Shape& a, con
   Contraction product{batch};
   if (a.size() > 1) product.shape.push_back(rows);
   if (b.size() > 1) product.shape.push_back(columns);
-  product.for_each_run = [=](const RunVisitor& visit) {
+  product.terms = terms_of(product.shape, inner);
+  product.for_each_part = [=](const PartVisitor& visit) {
+    if (rows == 0 || inner == 0 || columns == 0) return;
     const Offsets lefts = broadcast_offsets(batch_of(a), batch);
     const Offsets rights = broadcast_offsets(batch_of(b), batch);
+    const Offsets across = spaced_offsets(columns, 1), along = spaced_offsets(inner, 1);
     for (std::int64_t item = 0; item < std::ssize(lefts); ++item) {
-      for (std::int64_t place = 0; place < rows * columns; ++place) {
-        visit({item * rows * columns + place, (lefts[item] * rows + place / columns) * inner,
-               rights[item] * inner * columns + place % columns},
-              {0, 1, columns}, inner);
-      }
+      visit({{spaced_offsets(rows, columns, item * rows * columns), across},
+             {spaced_offsets(rows, inner, lefts[item] * rows * inner), along},
+             {spaced_offsets(inner, columns, rights[item] * inner * columns), across}});
     }
   };
   return product;
@@ -70,33 +69,44 @@ Contraction dense_layer(const Attributes& /*attributes*/, const Shape& x, const 
     throw InputError("weight has shape " + shape_text(weight) + ", which does not fit " +
                      shape_text(x));
   }
-  Contraction layer{x, {}, weight[0]};
+  Contraction layer{.shape = x, .channels = weight[0]};
   layer.shape.back() = weight[0];
-  layer.for_each_run = [=, size = element_count(layer.shape)](const RunVisitor& visit) {
-    for (std::int64_t y = 0; y < size; ++y) {
-      visit({y, y / weight[0] * weight[1], y % weight[0] * weight[1]}, {0, 1, 1}, weight[1]);
-    }
+  layer.terms = terms_of(layer.shape, weight[1]);
+  layer.for_each_part = [=](const PartVisitor& visit) {
+    if (element_count(x) == 0 || weight[0] == 0) return;
+    const std::int64_t rows = element_count(x) / weight[1];
+    const Offsets along = spaced_offsets(weight[1], 1);
+    visit({{spaced_offsets(rows, weight[0]), spaced_offsets(weight[0], 1)},
+           {spaced_offsets(rows, weight[1]), along},
+           {along, spaced_offsets(weight[0], weight[1])}});
   };
   return layer;
 }
 
-// The terms of a convolution from `wide` to `narrow`. Its transpose has the same ones.
+// The terms of a convolution from `wide` to `narrow`, with a part for each tap and group. Its
+// transpose has the same ones.
 void visit_convolution(const Shape& wide, const Shape& narrow, const Shape& weight,
-                       const std::array<Window, 2>& windows, const RunVisitor& visit) {
-  const std::int64_t filters_in_group = narrow[1] / (wide[1] / weight[1]);
+                       const std::array<Window, 2>& windows, const PartVisitor& visit) {
+  const std::int64_t groups = wide[1] / weight[1];
+  const std::int64_t filters = narrow[1] / groups;
   const std::int64_t taps = weight[2] * weight[3];
-  const std::int64_t size = element_count(narrow);
-  for (std::int64_t y = 0; y < size; ++y) {
-    const std::int64_t plane = y / (narrow[2] * narrow[3]);
-    const std::int64_t filter = plane % narrow[1];
-    const std::int64_t channel =
-        plane / narrow[1] * wide[1] + filter / filters_in_group * weight[1];
-    for (std::int64_t tap = 0; tap < taps; ++tap) {
-      const std::int64_t row = windows[0].position(y / narrow[3] % narrow[2], tap / weight[3]);
-      const std::int64_t column = windows[1].position(y % narrow[3], tap % weight[3]);
-      if (row < 0 || row >= wide[2] || column < 0 || column >= wide[3]) continue;
-      visit({y, (channel * wide[2] + row) * wide[3] + column, filter * weight[1] * taps + tap},
-            {0, wide[2] * wide[3], taps}, weight[1]);
+  const std::int64_t wide_plane = wide[2] * wide[3], narrow_plane = narrow[2] * narrow[3];
+  for (std::int64_t tap = 0; tap < taps; ++tap) {
+    Offsets narrow_pixels, wide_pixels;
+    for (std::int64_t image = 0; image < narrow[0]; ++image) {
+      for (std::int64_t pixel = 0; pixel < narrow_plane; ++pixel) {
+        const std::int64_t row = windows[0].position(pixel / narrow[3], tap / weight[3]);
+        const std::int64_t column = windows[1].position(pixel % narrow[3], tap % weight[3]);
+        if (row < 0 || row >= wide[2] || column < 0 || column >= wide[3]) continue;
+        narrow_pixels.push_back(image * narrow[1] * narrow_plane + pixel);
+        wide_pixels.push_back(image * wide[1] * wide_plane + row * wide[3] + column);
+      }
+    }
+    for (std::int64_t group = 0; group < groups; ++group) {
+      visit({{narrow_pixels, spaced_offsets(filters, narrow_plane, group * filters * narrow_plane)},
+             {wide_pixels, spaced_offsets(weight[1], wide_plane, group * weight[1] * wide_plane)},
+             {spaced_offsets(weight[1], taps, tap),
+              spaced_offsets(filters, weight[1] * taps, group * filters * weight[1] * taps)}});
     }
   }
 }
@@ -126,14 +136,15 @@ Contraction convolution(const Attributes& attributes, const Shape& x, const Shap
       y[2 + axis] = window.count(x[2 + axis]);
     }
   }
+  const double terms = terms_of(kIsTransposed ? x : y, element_count(weight) / weight[0]);
   element_count(y);
-  const auto runs = [=](const RunVisitor& visit) {
+  const auto parts = [=](const PartVisitor& visit) {
     if (!kIsTransposed) return visit_convolution(x, y, weight, windows, visit);
-    visit_convolution(y, x, weight, windows, [&](Term at, Term step, std::int64_t count) {
-      visit({at.a, at.y, at.b}, {step.a, step.y, step.b}, count);
+    visit_convolution(y, x, weight, windows, [&](const Part& part) {
+      visit({part.a, part.y, part.b.transposed()});
     });
   };
-  return {y, runs, y[1], y[2] * y[3], true};
+  return {y, parts, terms, y[1], y[2] * y[3], true};
 }
 
 template <class Scalar>
@@ -162,7 +173,9 @@ void forward(Geometry geometry, Call<Scalar>& call) {
   for (std::int64_t y = 0; has_bias && y < std::ssize(sums); ++y) {
     sums[y].add(call.inputs[2][y / contraction.positions % contraction.channels]);
   }
-  contraction.for_each([&](Term at) { sums[at.y].add_product(a[at.a], b[at.b]); });
+  contraction.for_each_part([&](const Part& part) {
+    add_product<Scalar>({{part.y, sums.data()}, {part.a, a.data()}, {part.b, b.data()}});
+  });
   publish(contraction, call, 0, sums);
 }
 
@@ -174,9 +187,10 @@ void backward(Geometry geometry, Call<Scalar>& call) {
   const std::vector<Scalar> a = values_of(call.inputs[1]);
   const std::vector<Scalar> b = values_of(call.inputs[2]);
   std::vector<Sum<Scalar>> a_sums(a.size()), b_sums(b.size());
-  contraction.for_each([&](Term at) {
-    a_sums[at.a].add_product(dy[at.y], b[at.b]);
-    b_sums[at.b].add_product(dy[at.y], a[at.a]);
+  contraction.for_each_part([&](const Part& part) {
+    const Matrix<const Scalar> upstream{part.y, dy.data()};
+    add_product<Scalar>({{part.a, a_sums.data()}, upstream, {part.b.transposed(), b.data()}});
+    add_product<Scalar>({{part.b, b_sums.data()}, {part.a.transposed(), a.data()}, upstream});
   });
   publish(contraction, call, 0, a_sums);
   publish(contraction, call, 1, b_sums);
@@ -189,9 +203,18 @@ void backward(Geometry geometry, Call<Scalar>& call) {
 }
 
 // The most terms in one element of y, or of a factor's gradient.
-double most_terms(const Contraction& contraction, std::int64_t Term::*operand, std::int64_t size) {
+double most_terms(const Contraction& contraction, Grid Part::*operand, std::int64_t size) {
   std::vector<double> counts(size + 1);
-  contraction.for_each([&](Term at) { ++counts[at.*operand]; });
+  contraction.for_each_part([&](const Part& part) {
+    const std::size_t terms = operand == &Part::y   ? part.b.rows.size()
+                              : operand == &Part::a ? part.y.columns.size()
+                                                    : part.y.rows.size();
+    for (const std::int64_t row : (part.*operand).rows) {
+      for (const std::int64_t column : (part.*operand).columns) {
+        counts[row + column] += static_cast<double>(terms);
+      }
+    }
+  });
   return std::ranges::max(counts);
 }
 
@@ -207,13 +230,16 @@ Winograd's and Fourier methods take other products, and may not meet that.)";
     return std::vector<OutputType>{{{in[0].dtype, contraction.shape}}};
   };
   op.mathematics = Mathematics::from([=](auto& call) { forward(geometry, call); });
+  op.multiply_adds = [=](const Attributes& attributes, const TensorTypes& in) {
+    return geometry(attributes, in[0].shape, in[1].shape).terms;
+  };
   op.whole_number_reach = [=](const Attributes& attributes, const Tensors& in, std::size_t) {
     const std::optional<double> one = reach_of_products({in[0], in[1]}, 1);
     const std::optional<double> bias = in.size() > 2 ? reach_of_products({in[2]}, 1) : 0;
     if (!one || !bias) return std::optional<double>();
     const Contraction contraction = geometry(attributes, in[0].shape(), in[1].shape());
     return std::optional(
-        *bias + *one * most_terms(contraction, &Term::y, element_count(contraction.shape)));
+        *bias + *one * most_terms(contraction, &Part::y, element_count(contraction.shape)));
   };
   Gradient gradient{formulas, {}, Mathematics::from([=](auto& call) { backward(geometry, call); })};
   for (const InputRule& input : op.inputs) gradient.of.push_back(input.name);
@@ -232,7 +258,7 @@ Winograd's and Fourier methods take other products, and may not meet that.)";
         const std::optional<double> one = reach_of_products({in[0], in[2 - output]}, 1);
         if (!one) return one;
         return std::optional(*one * most_terms(geometry(attributes, in[1].shape(), in[2].shape()),
-                                               output == 0 ? &Term::a : &Term::b,
+                                               output == 0 ? &Part::a : &Part::b,
                                                in[1 + output].size()));
       };
 }

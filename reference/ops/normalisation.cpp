@@ -62,9 +62,12 @@ void forward(Kind kind, Call<Scalar>& call) {
     Scalar mean = 0.0;
     Scalar spread = sum.total() / count;
     if (centres) {
-      Variance<Scalar> variance(mean = spread);
-      for (std::int64_t index = start; index < start + length; ++index) variance.add(x[index]);
-      spread = variance.total(length);
+      const Variance<Scalar> variance(mean = spread);
+      Sum<Scalar> squares;
+      for (std::int64_t index = start; index < start + length; ++index) {
+        squares.add(variance.square_at(x[index]));
+      }
+      spread = variance.total(squares, length);
       call.outputs[1].set(row, mean);
     }
     const Scalar r = rsqrt(spread + call.real("epsilon"));
@@ -238,6 +241,10 @@ dx = r * (g - mean(g) - h * mean(g * h)),  dweight = sum(dy * h),  dbias = sum(d
   }
   op.infer = std::bind_front(infer, kind);
   op.mathematics = Mathematics::from([=](auto& call) { forward(kind, call); });
+  op.held_scalars = [=](const Attributes& attributes, const TensorTypes& inputs) {
+    const Geometry geometry(kind, attributes, inputs[0].shape);
+    return static_cast<double>(2 * geometry.length + 6 * element_count(geometry.parameters));
+  };
   add_cases(op, kind);
   Op& backward_op = add_pair(catalogue, std::move(op), gradient);
   backward_op.cases.derive = std::bind_front(derive_saved, kind);

@@ -66,9 +66,10 @@ template <class Scalar>
 Scalar variance_of(const Row<Scalar>& row, const Call<Scalar>& call) {
   const double freedom = count_of(row) - call.attributes.real("correction");
   if (row.empty()) return Scalar(std::nan(""));
-  Variance<Scalar> variance(over(sum_of(row), count_of(row)));
-  for (const Scalar& x : row) variance.add(x);
-  return over(variance.total(std::ssize(row)) * count_of(row), freedom);
+  const Variance<Scalar> variance(over(sum_of(row), count_of(row)));
+  Sum<Scalar> squares;
+  for (const Scalar& x : row) squares.add(variance.square_at(x));
+  return over(variance.total(squares, std::ssize(row)) * count_of(row), freedom);
 }
 
 template <class Scalar>

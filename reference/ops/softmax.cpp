@@ -92,12 +92,21 @@ std::vector<Scenario> logit_scenarios(DType dtype, const Attributes& /*attribute
   return scenarios;
 }
 
+// A few vectors as long as a row, and the place of each row.
+double held_by_rows(const Shape& shape, const std::vector<bool>& axes) {
+  const auto rows = static_cast<double>(element_count(reduced_shape(shape, axes, true)));
+  return 2 * rows + 10 * static_cast<double>(element_count(shape)) / std::max(rows, 1.0);
+}
+
 Op logit_op(const char* name, const char* summary) {
   Op op = real_op(name, summary);
   op.bound = kBound;
   op.inputs = {{"x", "the logits", {normal}, true}};
   draw_any_rank(op);
   op.cases.scenarios = logit_scenarios;
+  op.held_scalars = [](const Attributes& attributes, const TensorTypes& inputs) {
+    return held_by_rows(inputs[0].shape, chosen_axes(attributes, inputs[0].shape.size()));
+  };
   return op;
 }
 
@@ -289,6 +298,9 @@ The gradient of an ignored row is 0, and is not judged if its logits or dy are n
                {"weight", "[C], optional", {positive}}};
   op.outputs = {{"y", "a scalar, or shaped as target"}};
   op.infer = infer_cross_entropy;
+  op.held_scalars = [](const Attributes&, const TensorTypes& inputs) {
+    return held_by_rows(inputs[0].shape, resolve_axes({1}, inputs[0].shape.size()));
+  };
   op.mathematics = Mathematics::from([](auto& call) { cross_entropy(call); });
   op.cases.settings = {boolean_rule("has_positions", "whether x has a third axis")};
   op.cases.axes = [](const Attributes& attributes) {

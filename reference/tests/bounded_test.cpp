@@ -111,16 +111,17 @@ TEST(Variances, AdmitTwoPassesAndRejectTheMeanOfSquaresOnOffsetData) {
   const std::vector<float> values = draw({Distribution::normal, 1, 1e4}, 64, 1);
   const float mean = serial_sum(values) / 64;
   const ActiveModelScope scope(model(Bound::limit));
-  Variance<Number> variance(sum_of(values, Bound::limit) / Number(64.0));
+  const Variance<Number> variance(sum_of(values, Bound::limit) / Number(64.0));
+  Sum<Number> deviations;
   float centred = 0;
   float squares = 0;
   for (const float value : values) {
-    variance.add(value);
+    deviations.add(variance.square_at(Number(value)));
     centred += (value - mean) * (value - mean);
     squares += value * value;
   }
-  EXPECT_LE(share_of_bound(centred / 64, variance.total(64)), 1);
-  EXPECT_GT(share_of_bound(squares / 64 - mean * mean, variance.total(64)), 1);
+  EXPECT_LE(share_of_bound(centred / 64, variance.total(deviations, 64)), 1);
+  EXPECT_GT(share_of_bound(squares / 64 - mean * mean, variance.total(deviations, 64)), 1);
 }
 
 }  // namespace

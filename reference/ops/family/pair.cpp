@@ -160,6 +160,18 @@ Op& add_pair(Catalogue& catalogue, Op forward, const Gradient& gradient) {
   op.infer = std::bind_front(&Origin::infer, origin);
   op.gradient = {forward.name, std::bind_front(&Origin::sources, origin), gradient.of};
   add_cases(op, origin);
+  if (forward.held_scalars) {
+    op.held_scalars = [origin](const Attributes& attributes, const TensorTypes& inputs) {
+      return origin->forward.held_scalars(attributes, origin->forward_part(inputs));
+    };
+  }
+  if (forward.multiply_adds) {
+    // One product as large for each factor's gradient. What a backward computes again is its own
+    // affair.
+    op.multiply_adds = [origin](const Attributes& attributes, const TensorTypes& inputs) {
+      return 2 * origin->forward.multiply_adds(attributes, origin->forward_part(inputs));
+    };
+  }
   catalogue.push_back(std::move(forward));
   return catalogue.emplace_back(std::move(op));
 }

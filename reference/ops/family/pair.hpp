@@ -31,7 +31,8 @@ struct Gradient {
 Op real_op(std::string name, std::string summary);
 
 // Adds the forward and then its backward, and gives the backward for the caller to complete.
-// Generators then draw only attributes that the shape rule accepts.
+// The forward's held_scalars must cover both. Generators then draw only attributes that the shape
+// rule accepts.
 Op& add_pair(Catalogue& catalogue, Op forward, const Gradient& gradient);
 
 bool receives_output(const Attributes& attributes);

@@ -198,6 +198,20 @@ void add_cases(Op& op, const Definition& definition) {
                           }}};
 }
 
+// An offset for each element of y, and a sum for each of its own.
+double held_by_broadcasts(const Attributes& /*attributes*/, const TensorTypes& inputs) {
+  Shape shape;
+  for (const TensorType& input : inputs) {
+    if (!is_absent(input.shape)) shape = broadcast_shape(shape, input.shape, "");
+  }
+  double held = 0;
+  for (const TensorType& input : inputs) {
+    if (is_absent(input.shape) || input.shape == shape) continue;
+    held += static_cast<double>(element_count(shape) + 6 * element_count(input.shape)) / 2;
+  }
+  return held;
+}
+
 std::optional<double> bilinear_reach(const Attributes& attributes, const Tensors& inputs,
                                      double terms) {
   const double factor = attributes.find("alpha") == nullptr ? 1 : attributes.real("alpha");
@@ -238,6 +252,7 @@ formula cancels, a kernel need not do better.)";
                  is_unary ? "x" : ""}};
   op.infer = std::bind_front(infer, definition);
   op.mathematics = Mathematics::from([definition](auto& call) { forward(*definition, call); });
+  op.held_scalars = held_by_broadcasts;
   add_cases(op, definition);
   op.whole_number_reach = [kind = given.kind](auto& attributes, auto& inputs, std::size_t) {
     if (kind == Pointwise::selecting) return std::optional(0.0);

@@ -1,0 +1,131 @@
+// Four judging scalars at once, for a formula that is generic in the scalar. The arithmetic is that
+// of Bounded<double> without its rare branches: a lane that would take one gets a NaN error, which
+// every later operation keeps, and the caller then takes those elements one by one.
+#pragma once
+
+#include <array>
+
+#include "reference/sum.hpp"
+#include "reference/vectors.hpp"
+
+namespace gradgate {
+
+struct Lanes {
+  Doubles value;
+  Doubles error;
+
+  Lanes(Doubles values, Doubles errors) : value(values), error(errors) {}
+  explicit Lanes(Doubles constants) : value(constants), error{} {}
+  Lanes(const Bounded<double>& each) : value(all_lanes(each.value)), error(all_lanes(each.error)) {}
+
+  [[gnu::always_inline]] static Lanes result(Doubles value, Doubles carried,
+                                             double roundoff = active_model.roundoff) {
+    const Doubles reach = magnitudes_of(value) + carried;
+    return {value, spoiled_unless(reach <= active_model.largest,
+                                  carried + roundoff * reach + active_model.underflow)};
+  }
+
+  friend Lanes operator+(const Lanes& a, const Lanes& b) {
+    return result(a.value + b.value, a.error + b.error);
+  }
+
+  friend Lanes operator-(const Lanes& a, const Lanes& b) {
+    return result(a.value - b.value, a.error + b.error);
+  }
+
+  friend Lanes operator*(const Lanes& a, const Lanes& b) {
+    return result(a.value * b.value,
+                  magnitudes_of(a.value) * b.error + (magnitudes_of(b.value) + b.error) * a.error);
+  }
+
+  friend Lanes product_term(const Lanes& a, const Lanes& b) {
+    const Lanes product = a * b;
+    if (active_model.product_roundoff == 0) return product;
+    return result(product.value,
+                  product.error + active_model.product_roundoff * magnitudes_of(product.value), 0);
+  }
+
+  [[gnu::always_inline]] friend Lanes in_any_order(const Lanes& a, Doubles reach) {
+    return {a.value, spoiled_unless(reach <= active_model.wide_largest,
+                                    a.error + reach * active_model.wide_underflow)};
+  }
+
+  [[gnu::always_inline]] friend Doubles at_least_one(const Lanes& a) {
+    return larger_of(magnitudes_of(a.value), all_lanes(1));
+  }
+
+ private:
+  [[gnu::always_inline]] static Doubles spoiled_unless(Flags is_ordinary, Doubles errors) {
+    return Doubles(Flags(errors) | ~is_ordinary);
+  }
+};
+
+// The elements of one Run. Past the last, it repeats up to a whole vector.
+struct Block {
+  static constexpr std::int64_t kCapacity = 256;
+
+  std::array<double, kCapacity> values;
+  std::array<double, kCapacity> errors;
+
+  Lanes at(std::int64_t place) const {
+    return {load_doubles(&values[place]), load_doubles(&errors[place])};
+  }
+
+  void set(std::int64_t place, const Lanes& lanes) {
+    store_doubles(lanes.value, &values[place]);
+    store_doubles(lanes.error, &errors[place]);
+  }
+};
+
+// False if any element must be taken alone.
+template <class Formula, class... Blocks>
+bool map_lanes(std::int64_t count, Block& results, const Formula& formula,
+               const Blocks&... inputs) {
+  return vectorised([&] {
+    Doubles errors{};
+    for (std::int64_t place = 0; place < count; place += kVectorWidth) {
+      const Lanes result = formula(inputs.at(place)...);
+      results.set(place, result);
+      errors += result.error;
+    }
+    return is_bounded(sum_of_lanes(errors));
+  });
+}
+
+// The formula gives one term for each sum. False, with nothing added, if any must be taken alone.
+template <std::size_t kSums, class Formula, class... Blocks>
+bool sum_lanes(std::int64_t count, std::array<Sum<Bounded<double>>, kSums>& sums,
+               const Formula& formula, const Blocks&... inputs) {
+  return vectorised([&] {
+    std::array<Doubles, kSums> totals{}, errors{}, magnitudes{}, squares{};
+    for (std::int64_t place = 0; place < count; place += kVectorWidth) {
+      std::array<Lanes, kSums> terms = formula(inputs.at(place)...);
+#pragma GCC unroll 4
+      for (std::size_t sum = 0; sum < kSums; ++sum) {
+        Lanes& term = terms[sum];
+        if (count - place < kVectorWidth) [[unlikely]] {
+          const Flags is_real = lanes_below(count - place);
+          term = {kept_where(is_real, term.value), kept_where(is_real, term.error)};
+        }
+        totals[sum] += term.value;
+        errors[sum] += term.error;
+        magnitudes[sum] += magnitudes_of(term.value);
+        squares[sum] += term.value * term.value;
+      }
+    }
+    std::array<TermStatistics, kSums> statistics;
+#pragma GCC unroll 4
+    for (std::size_t sum = 0; sum < kSums; ++sum) {
+      statistics[sum] = {count, sum_of_lanes(errors[sum]), sum_of_lanes(magnitudes[sum]),
+                         sum_of_lanes(squares[sum])};
+      if (!is_bounded(statistics[sum].errors + statistics[sum].magnitudes)) return false;
+    }
+#pragma GCC unroll 4
+    for (std::size_t sum = 0; sum < kSums; ++sum) {
+      sums[sum].add_many(sum_of_lanes(totals[sum]), statistics[sum]);
+    }
+    return true;
+  });
+}
+
+}  // namespace gradgate

@@ -1,0 +1,80 @@
+// Maps and sums over a tensor whose elements each belong to a channel. A formula takes the channel
+// and one element of each input, and is generic in their type, so that it can take four at once.
+#pragma once
+
+#include <vector>
+
+#include "reference/call.hpp"
+#include "reference/lanes.hpp"
+
+namespace gradgate {
+
+// The input's elements in a run of at most Block::kCapacity.
+Block block_of(const Input<Bounded<double>>& input, Run run);
+
+// A tensor seen as outer x channels x inner.
+struct Channels {
+  std::int64_t outer = 1;
+  std::int64_t channels = 1;
+  std::int64_t inner = 1;
+
+  Channels(const Shape& shape, std::size_t channel_axis);
+
+  std::int64_t count() const { return outer * inner; }
+
+  template <class Scalar, class Formula, class... Inputs>
+  void map(Output<Scalar>& output, const Formula& formula, const Inputs&... inputs) const {
+    const auto take = [&](std::int64_t index, std::int64_t channel) {
+      output.set(index, formula(channel, inputs[index]...));
+    };
+    if constexpr (std::is_same_v<Scalar, Bounded<double>>) {
+      for_each_run(take, [&](Run run, std::int64_t channel) {
+        Block results;
+        if (!map_lanes(run.count, results, std::bind_front(formula, channel),
+                       block_of(inputs, run)...)) {
+          return false;
+        }
+        output.set({run, results.values.data(), results.errors.data()});
+        return true;
+      });
+    } else {
+      for_each(take);
+    }
+  }
+
+  // The formula gives an array with one term for each of a channel's sums.
+  template <std::size_t kSums, class Scalar, class Formula, class... Inputs>
+  auto sum(const Formula& formula, const Input<Scalar>& first, const Inputs&... others) const {
+    std::vector<std::array<Sum<Scalar>, kSums>> sums(channels);
+    const auto take = [&](std::int64_t index, std::int64_t channel) {
+      const std::array<Scalar, kSums> terms = formula(channel, first[index], others[index]...);
+      for (std::size_t sum = 0; sum < kSums; ++sum) sums[channel][sum].add(terms[sum]);
+    };
+    if constexpr (std::is_same_v<Scalar, Bounded<double>>) {
+      if (!needs_partial_sums()) {
+        for_each_run(take, [&](Run run, std::int64_t channel) {
+          return sum_lanes(run.count, sums[channel], std::bind_front(formula, channel),
+                           block_of(first, run), block_of(others, run)...);
+        });
+        return sums;
+      }
+    }
+    for_each(take);
+    return sums;
+  }
+
+  // For each channel, the sum of x - centre or of its square, in row-major order.
+  std::vector<double> deviations(const Tensor& x, const std::vector<double>& centres,
+                                 bool are_squared) const;
+
+ private:
+  using ElementVisitor = std::function<void(std::int64_t index, std::int64_t channel)>;
+  using RunVisitor = std::function<bool(Run, std::int64_t channel)>;
+
+  void for_each(const ElementVisitor& visit) const;
+
+  // The elements of a run that is too short, or that its visitor refuses, are visited one by one.
+  void for_each_run(const ElementVisitor& visit_element, const RunVisitor& visit_run) const;
+};
+
+}  // namespace gradgate

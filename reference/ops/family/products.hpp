@@ -1,0 +1,63 @@
+// Matrix products in every scalar, which convolutions and attention are made of too.
+#pragma once
+
+#include <span>
+
+#include "reference/ops/family/indexing.hpp"
+#include "reference/sum.hpp"
+
+namespace gradgate {
+
+// Element (i, j) lies at rows[i] + columns[j].
+struct Grid {
+  std::span<const std::int64_t> rows, columns;
+
+  Grid transposed() const { return {columns, rows}; }
+};
+
+template <class Element>
+struct Matrix : Grid {
+  Element* data;
+
+  Element& operator()(std::size_t row, std::size_t column) const {
+    return data[rows[row] + columns[column]];
+  }
+};
+
+template <class Scalar>
+struct Product {
+  Matrix<Sum<Scalar>> sums;
+  Matrix<const Scalar> a, b;
+  const char* has_term =
+      nullptr;  // If set, whether each element of a takes part, laid out as a is.
+
+  bool takes(std::size_t row, std::size_t step) const {
+    return has_term == nullptr || has_term[a.rows[row] + a.columns[step]] != 0;
+  }
+};
+
+template <class Scalar>
+void add_term_by_term(const Product<Scalar>& product) {
+  for (std::size_t row = 0; row < product.a.rows.size(); ++row) {
+    for (std::size_t column = 0; column < product.b.columns.size(); ++column) {
+      Sum<Scalar>& sum = product.sums(row, column);
+      for (std::size_t step = 0; step < product.a.columns.size(); ++step) {
+        if (product.takes(row, step))
+          sum.add_product(product.a(row, step), product.b(step, column));
+      }
+    }
+  }
+}
+
+// Adds a * b to the sums.
+template <class Scalar>
+void add_product(const Product<Scalar>& product) {
+  add_term_by_term(product);
+}
+
+// The same sums and bounds, but for the order in which doubles are added, some twenty times as
+// fast.
+template <>
+void add_product(const Product<Bounded<double>>& product);
+
+}  // namespace gradgate
