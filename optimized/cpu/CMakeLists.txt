@@ -1,7 +1,8 @@
 # The cpu backend.
 #   runtime/   what every op uses: dispatch targets, threads, 16-bit conversions, staging
 #   channels/  sums and maps over the channels of tensors with any strides
-#   rows/      dense rows, the rules that are applied to them, and matrix products
+#   rows/      dense rows, and the rules that are applied to them
+#   products/  matrix products
 #   ops/       for each family, a driver compiled once and kernels compiled for each target
 
 find_package(Eigen3 REQUIRED NO_MODULE)
@@ -15,23 +16,30 @@ add_library(gradgate_cpu STATIC
             ops/batch_norm.cpp
             ops/batch_norm_kernels.cpp
             ops/coco.cpp
+            ops/convolution.cpp
             ops/flip.cpp
             ops/flip_kernels.cpp
             ops/linear.cpp
             ops/normalisation.cpp
+            ops/normalisation_kernels.cpp
             ops/ofrecord.cpp
             ops/pad.cpp
             ops/pointwise.cpp
             ops/pooling.cpp
             ops/rearrangement.cpp
             ops/reduction.cpp
+            ops/rope.cpp
             ops/softmax.cpp
+            ops/softmax_kernels.cpp
             ops/table.cpp
+            products/matrix.cpp
+            products/tiles.cpp
+            products/vector_product.cpp
             rows/dense.cpp
             rows/kernels.cpp
-            rows/matrix.cpp
             rows/rule.cpp
             runtime/conversions.cpp
+            runtime/scratch.cpp
             runtime/staging.cpp
             runtime/stream_writer.cpp
             runtime/target.cpp

@@ -1,5 +1,4 @@
 // The entry points of the cpu backend.
-#include <chrono>
 #include <string>
 
 #include "gradgate/backend.h"
@@ -21,17 +20,6 @@ void run_call(State& state, const gradgate_call& call) {
     plugin::throw_unsupported(std::string(call.op) + " is not implemented for this type");
   }
   op->run(Context{state.target, state.pool, call.threads}, call);
-}
-
-bool is_in_place(const gradgate_call& call) {
-  for (std::size_t output = 0; output < call.output_count; ++output) {
-    const gradgate_tensor& written = call.outputs[output]->tensor;
-    if (plugin::element_count(written) == 0) continue;
-    for (std::size_t input = 0; input < call.input_count; ++input) {
-      if (call.inputs[input]->tensor.data == written.data) return true;
-    }
-  }
-  return false;
 }
 
 gradgate_status open_backend(const char* options, void** state, gradgate_message message) {
@@ -60,14 +48,9 @@ gradgate_status run_op(void* state, const gradgate_call* call) {
 gradgate_status time_op(void* state, const gradgate_call* call, double* seconds,
                         std::size_t count) {
   return plugin::answer(call->message, [&] {
-    if (count > 1 && is_in_place(*call)) {
-      plugin::throw_unsupported("a call in place consumes its input, so it cannot be repeated");
-    }
-    using Clock = std::chrono::steady_clock;
-    for (std::size_t index = 0; index < count; ++index) {
-      const Clock::time_point start = Clock::now();
-      run_call(*static_cast<State*>(state), *call);
-      seconds[index] = std::chrono::duration<double>(Clock::now() - start).count();
+    plugin::require_repeatable(*call, count);
+    for (double& one : std::span(seconds, count)) {
+      one = plugin::seconds_of([&] { run_call(*static_cast<State*>(state), *call); });
     }
   });
 }

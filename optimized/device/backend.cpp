@@ -5,8 +5,24 @@
 namespace gradgate::device {
 namespace {
 
+// No op of the catalogue: the yardstick of benchmarks. It copies one whole buffer to another.
+Work prepare_device_copy(const gradgate_call& call, Staging& staging) {
+  plugin::require_operand_counts(call, 1, 1);
+  const gradgate_operand &source = *call.inputs[0], &target = *call.outputs[0];
+  const std::size_t size = source.buffer_size;
+  if (target.buffer_size != size || source.tensor.data != source.buffer ||
+      target.tensor.data != target.buffer) {
+    plugin::throw_invalid("device_copy takes tensors that begin two buffers of one size");
+  }
+  return {[from = staging.address(source), to = staging.address(target), size] {
+    check(cudaMemcpyAsync(to, from, size, cudaMemcpyDeviceToDevice), "cudaMemcpyAsync");
+  }};
+}
+
 const Operation* find_operation(const Backend& backend, std::string_view name,
                                 gradgate_dtype dtype) {
+  static const Operation copy{"device_copy", prepare_device_copy};
+  if (name == copy.name) return &copy;
   for (const Operation& operation : backend.operations) {
     if (operation.name == name && operation.accepts(dtype)) return &operation;
   }

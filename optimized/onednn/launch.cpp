@@ -175,10 +175,21 @@ void Launcher::launch(Operands operands, const Describe& describe, bool may_choo
     if (!wanted.is_zero()) arguments.try_emplace(argument, wanted, engine());
   }
   dnnl::stream stream(engine());
-  for (const dnnl::primitive_desc_base& primitive : primitives) {
-    dnnl::primitive(primitive.get()).execute(stream, arguments);
-  }
-  stream.wait();
+  std::vector<dnnl::primitive> made;
+  for (const dnnl::primitive_desc_base& primitive : primitives) made.emplace_back(primitive.get());
+  std::vector<dnnl_exec_arg_t> bound;
+  for (const auto& [argument, held] : arguments) bound.push_back({argument, held.get()});
+  // Through the C interface, since this file is not optimized and the C++ one is inline.
+  const auto execute = [&] {
+    for (const dnnl::primitive& primitive : made) {
+      dnnl::error::wrap_c_api(dnnl_primitive_execute(primitive.get(), stream.get(),
+                                                     static_cast<int>(bound.size()), bound.data()),
+                              "could not execute a primitive");
+    }
+    stream.wait();
+  };
+  if (seconds_.empty()) execute();
+  for (double& seconds : seconds_) seconds += plugin::seconds_of(execute);
   staging.deliver();
 }
 

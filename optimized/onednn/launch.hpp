@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "optimized/onednn/library.hpp"
@@ -49,6 +50,14 @@ class Launcher {
   // If it always reorders, oneDNN computes only on row-major layouts and on those that it chose.
   explicit Launcher(bool always_reorders) : always_reorders_(always_reorders) {}
 
+  // One that runs its primitives once for each of these times, and adds to it. Making them and
+  // reordering the operands do not count.
+  Launcher timing(std::span<double> seconds) const {
+    Launcher timed = *this;
+    timed.seconds_ = seconds;
+    return timed;
+  }
+
   // Declines the call if oneDNN takes it in no layout. A destination or a workspace that is not
   // among the operands is scratch memory.
   void run(const Operands& operands, const Describe& describe) const;
@@ -60,6 +69,7 @@ class Launcher {
   void launch(Operands operands, const Describe& describe, bool may_choose) const;
 
   bool always_reorders_;
+  std::span<double> seconds_;
 };
 
 // With oneDNN's reorder.

@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <oneapi/dnnl/dnnl_debug.h>
 
+#include <algorithm>
 #include <string>
 
 #include "optimized/onednn/operations.hpp"
@@ -104,16 +105,32 @@ gradgate_status declare_op(void* /*state*/, const char* name, gradgate_dtype dty
   return GRADGATE_OK;
 }
 
+void run_call(const Launcher& launcher, const gradgate_call& call) {
+  const Family* family = find_family(call.op, call.dtype);
+  if (family == nullptr) {
+    plugin::throw_unsupported("oneDNN has no " + std::string(call.op) + " in this type");
+  }
+  use_threads(call.threads);
+  if (family->run != nullptr) return family->run(launcher, Arguments(call));
+  (call.op == kBatchNorm ? run_batch_norm : run_batch_norm_grad)(launcher, call);
+}
+
 gradgate_status run_op(void* state, const gradgate_call* call) {
+  return plugin::answer(call->message, [&] { run_call(*static_cast<Launcher*>(state), *call); });
+}
+
+gradgate_status time_op(void* state, const gradgate_call* call, double* seconds,
+                        std::size_t count) {
   return plugin::answer(call->message, [&] {
-    const Launcher& launcher = *static_cast<const Launcher*>(state);
-    const Family* family = find_family(call->op, call->dtype);
-    if (family == nullptr) {
-      plugin::throw_unsupported("oneDNN has no " + std::string(call->op) + " in this type");
+    plugin::require_repeatable(*call, count);
+    const Launcher& launcher = *static_cast<Launcher*>(state);
+    const std::span times(seconds, count);
+    std::ranges::fill(times, 0);
+    run_call(launcher.timing(times), *call);
+    // Some ops are a reorder and nothing else.
+    for (double& one : times) {
+      if (one == 0) one = plugin::seconds_of([&] { run_call(launcher, *call); });
     }
-    use_threads(call->threads);
-    if (family->run != nullptr) return family->run(launcher, Arguments(*call));
-    (call->op == kBatchNorm ? run_batch_norm : run_batch_norm_grad)(launcher, *call);
   });
 }
 
@@ -123,7 +140,8 @@ constexpr gradgate_backend kBackend = {.struct_size = sizeof(gradgate_backend),
                                        .open = open_backend,
                                        .close = close_backend,
                                        .declare = declare_op,
-                                       .run = run_op};
+                                       .run = run_op,
+                                       .time = time_op};
 
 }  // namespace
 }  // namespace gradgate::onednn

@@ -347,7 +347,10 @@ std::string_view without_grad(std::string_view op) {
 }
 
 bool is_listed(std::string_view op, std::string_view names) {
-  return names.find(" " + std::string(op) + " ") != std::string_view::npos;
+  for (auto at = names.find(op, 1); at != std::string_view::npos; at = names.find(op, at + 1)) {
+    if (names[at - 1] == ' ' && names.substr(at + op.size()).starts_with(' ')) return true;
+  }
+  return false;
 }
 
 std::int64_t slice_place(const Arguments& given, std::string_view name) {

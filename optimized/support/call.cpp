@@ -41,6 +41,16 @@ void throw_invalid(const std::string& reason) { throw Refusal(GRADGATE_INVALID_A
 
 void throw_unsupported(const std::string& reason) { throw Refusal(GRADGATE_UNSUPPORTED, reason); }
 
+void require_repeatable(const gradgate_call& call, std::size_t count) {
+  for (std::size_t output = 0; count > 1 && output < call.output_count; ++output) {
+    const gradgate_tensor& written = call.outputs[output]->tensor;
+    for (std::size_t input = 0; element_count(written) > 0 && input < call.input_count; ++input) {
+      if (call.inputs[input]->tensor.data != written.data) continue;
+      throw_unsupported("a call in place consumes its input, so it cannot be repeated");
+    }
+  }
+}
+
 void write_message(gradgate_message message, std::string_view text) {
   if (message.capacity == 0) return;
   const std::size_t length = std::min(text.size(), message.capacity - 1);

@@ -1,6 +1,7 @@
 // Reading a gradgate_call from C++, and answering it without letting an exception escape.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <exception>
 #include <span>
@@ -40,6 +41,16 @@ gradgate_status answer(gradgate_message message, Body&& body) noexcept {
     return GRADGATE_FAILED;
   }
 }
+
+template <class Work>
+double seconds_of(const Work& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+// Declines to repeat a call that consumes its input.
+void require_repeatable(const gradgate_call& call, std::size_t count);
 
 enum class FloatType { f64, f32, f16, bf16 };
 

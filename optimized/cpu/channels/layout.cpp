@@ -16,10 +16,6 @@ constexpr std::int64_t kSliceAlignment = 64;  // Slices of a dense tensor hold w
 constexpr std::int64_t kGroupsPerThread =
     4;  // With fewer, some threads would end long before others.
 
-std::int64_t divide_up(std::int64_t dividend, std::int64_t divisor) {
-  return (dividend + divisor - 1) / divisor;
-}
-
 // An axis along which the address never changes belongs outermost.
 std::int64_t spacing(const gradgate_tensor& tensor, int axis) {
   const bool moves = tensor.shape[axis] > 1 && tensor.strides[axis] != 0;

@@ -5,12 +5,11 @@
 #include <vector>
 
 #include "optimized/cpu/runtime/compensated_sum.hpp"
+#include "optimized/cpu/runtime/stream_writer.hpp"
 
 namespace gradgate::cpu {
 namespace {
 
-// An output of this size would push the inputs out of cache, and be gone itself before it is read.
-constexpr std::int64_t kUncachedOutputBytes = std::int64_t{8} << 20;
 // Smaller tensors are probably in cache, where prefetching only costs.
 constexpr std::int64_t kPrefetchedBytes = std::int64_t{1} << 20;
 constexpr std::int64_t kLookaheadBytes = 6144;
@@ -38,7 +37,7 @@ ChannelPass<T>::ChannelPass(Target target, const ChannelLayout& layout,
   });
   constexpr std::int64_t kSize = sizeof(T);
   const std::int64_t bytes = layout.channels * layout.positions * kSize;
-  bypasses_cache_ = bytes >= kUncachedOutputBytes && !is_staged && !is_in_place;
+  bypasses_cache_ = bytes >= kLeastStreamedBytes && !is_staged && !is_in_place;
 
   if (bytes < kPrefetchedBytes || is_staged) return;
   // Within one channel a map finds its inputs in cache, so it can fetch the next group's meanwhile.

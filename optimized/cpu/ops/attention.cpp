@@ -1,225 +1,172 @@
-// Attention in tiles, with a running maximum, so that the scores are never stored whole; and rope.
+// Attention in blocks of queries, whose scores stay in cache and are never stored whole.
 
 #include <cmath>
 
 #include "optimized/cpu/ops/families.hpp"
+#include "optimized/cpu/ops/softmax_kernels.hpp"
+#include "optimized/cpu/products/matrix.hpp"
 #include "optimized/cpu/rows/dense.hpp"
-#include "optimized/cpu/rows/matrix.hpp"
+#include "optimized/cpu/runtime/scratch.hpp"
 
 namespace gradgate::cpu {
 namespace {
 
-constexpr std::int64_t kTile = 64;
+constexpr std::int64_t kMostQueries = 60;  // Whole tiles, and few enough for one serial sum.
+constexpr std::int64_t kMostScores = 1 << 18;
+constexpr std::int64_t kRowAlignment = 16;
 
 template <class T>
 class Attention {
  public:
-  // Some queries of one head.
-  struct Queries {
-    std::int64_t head, first, count;
-    std::array<T, kTile> shifts{}, totals{};  // Of each query's exponentials.
-  };
-
   Attention(const Context& context, const Arguments& given)
-      : length(given.inputs[0].shape[2]),
-        keys(given.inputs[1].shape[2]),
-        depth(given.inputs[0].shape[3]),
-        width(given.y_shape[3]),
-        group(given.inputs[0].shape[1] / given.inputs[1].shape[1]),
+      : alone_(context.single_threaded()),
         query_(context, given.inputs[0]),
         key_(context, given.inputs[1]),
         value_(context, given.inputs[2]),
         mask_data_(context, given.inputs[3]),
-        mask_(view_of(mask_data_.data(), given.inputs[3].shape)),
+        dy_(context, given.dy),
         heads_(given.y_shape[1]),
+        group_(heads_ / given.inputs[1].shape[1]),
+        length_(given.y_shape[2]),
+        keys_(given.inputs[1].shape[2]),
+        depth_(given.inputs[0].shape[3]),
+        width_(given.y_shape[3]),
+        // An odd number of cache lines, so that a column does not fall into few sets.
+        pitch_((divide_up(keys_, kRowAlignment) | 1) * kRowAlignment),
+        block_(std::clamp<std::int64_t>(kMostScores / pitch_, 1, kMostQueries)),
+        mask_(view_of(mask_data_.data(), given.inputs[3].shape)
+                  .broadcast_to({given.y_shape[0], heads_, length_, keys_})),
         mask_kind_(given.text("mask_kind")),
         is_causal_(given.flag("is_causal")),
         scale_(
-            static_cast<T>(given.real("scale") != 0 ? given.real("scale") : 1 / std::sqrt(depth))),
-        plain_(context.target, "a"),
-        scaled_(context.target, "a * p"),
-        product_(context.target, "mul"),
-        centred_(context.target, "(a - p) * b"),
-        exponentials_(context.target, "exp(a - p) * q") {
-    mask_ = mask_.broadcast_to({given.y_shape[0], heads_, length, keys});
-  }
+            static_cast<T>(given.real("scale") != 0 ? given.real("scale") : 1 / std::sqrt(depth_))),
+        kernels_(SoftmaxKernels<T>::of(context.target)) {}
 
-  void forward(Queries& queries, T* y) const {
-    std::fill_n(y, queries.count * width, T(0));
-    std::array<T, kTile> largest;
-    largest.fill(-HUGE_VALF);
-    for_each_tile(queries, [&](std::int64_t first_key, std::int64_t count, T* scores) {
-      for (std::int64_t row = 0; row < queries.count; ++row) {
-        T* line = scores + row * count;
-        const T earlier = largest[row];
-        largest[row] = std::max(earlier, plain_.largest(line, count));
-        const T shift = queries.shifts[row] = largest[row] == -HUGE_VALF ? 0 : largest[row];
-        const T fading = std::exp(earlier - shift);
-        exponentials_.map({{line}, {shift, 1}}, count, line);
-        queries.totals[row] =
-            queries.totals[row] * fading + static_cast<T>(plain_.sum({{line}}, count));
-        scaled_.map({{y + row * width}, {fading}}, width, y + row * width);
-      }
-      add_product({scores, queries.count, count}, rows(value_, first_key, count, width), y);
-    });
-    for (std::int64_t row = 0; row < queries.count; ++row) {
-      scaled_.map({{y + row * width}, {inverse_total(queries, row)}}, width, y + row * width);
-    }
-  }
-
-  // Adds to the three gradients. dy and dquery begin at these queries.
-  void backward(Queries& queries, const T* dy, T* dquery, T* dkey, T* dvalue) const {
-    std::vector<T> y(queries.count * width), slopes(kTile * kTile);
-    forward(queries, y.data());
-    std::array<T, kTile> means{};
-    for (std::int64_t row = 0; row < queries.count; ++row) {
-      means[row] =
-          static_cast<T>(product_.sum({{dy + row * width, y.data() + row * width}}, width));
-    }
-    const Matrix<T> upstream{dy, queries.count, width};
-    for_each_tile(queries, [&](std::int64_t first_key, std::int64_t count, T* weights) {
-      std::fill_n(slopes.begin(), queries.count * count, T(0));
-      add_product(upstream, rows(value_, first_key, count, width).transposed(), slopes.data());
-      for (std::int64_t row = 0; row < queries.count; ++row) {
-        T* line = weights + row * count;
-        T* slope = slopes.data() + row * count;
-        exponentials_.map({{line}, {queries.shifts[row], inverse_total(queries, row)}}, count,
-                          line);
-        centred_.map({{slope, line}, {means[row]}}, count, slope);
-      }
-      scaled_.map({{slopes.data()}, {scale_}}, queries.count * count, slopes.data());
-      const Matrix<T> score_slopes{slopes.data(), queries.count, count};
-      add_product(Matrix<T>{weights, queries.count, count}.transposed(), upstream,
-                  dvalue + first_key * width);
-      add_product(score_slopes, rows(key_, first_key, count, depth), dquery);
-      add_product(score_slopes.transposed(), rows_of(queries), dkey + first_key * depth);
+  // Each of these takes all the heads that share one of key and value.
+  void forward(std::int64_t shared, T* y) const {
+    for_each_block(shared, [&](std::int64_t row, const Matrix<T>& weights) {
+      multiply<T>(alone_,
+                  {weights, rows(value_.data(), shared * keys_, weights.columns.count, width_),
+                   rows(y, row, weights.rows.count, width_), Writing::overwrite});
     });
   }
 
-  std::int64_t length, keys, depth, width, group;
+  void backward(std::int64_t shared, T* dquery, T* dkey, T* dvalue) const {
+    const std::int64_t first_key = shared * keys_;
+    std::fill_n(dkey + first_key * depth_, keys_ * depth_, T(0));
+    std::fill_n(dvalue + first_key * width_, keys_ * width_, T(0));
+    const Scratch<T> scratch(block_ * pitch_), values(width_ * pitch_);
+    transpose(value_.data() + first_key * width_, width_, values.data());
+    for_each_block(shared, [&](std::int64_t row, const Matrix<T>& weights) {
+      const std::int64_t count = weights.rows.count, seen = weights.columns.count;
+      const Matrix<T> slopes = padded(scratch.data(), count, seen);
+      const Matrix<const T> dy = rows(dy_.data(), row, count, width_);
+      multiply<T>(alone_,
+                  {weights.transposed(), dy, rows(dvalue, first_key, seen, width_), Writing::add});
+      multiply<T>(alone_, {dy, padded(values.data(), width_, seen), slopes, Writing::overwrite});
+      for (std::int64_t start = 0; start < count * pitch_; start += pitch_) {
+        T* line = slopes.data + start;
+        kernels_.gradient(weights.data + start, line, seen, scale_, line, false);
+      }
+      multiply<T>(alone_, {slopes, rows(key_.data(), first_key, seen, depth_),
+                           rows(dquery, row, count, depth_), Writing::overwrite});
+      multiply<T>(alone_, {slopes.transposed(), rows(query_.data(), row, count, depth_),
+                           rows(dkey, first_key, seen, depth_), Writing::add});
+    });
+  }
 
  private:
-  static Matrix<T> rows(const Source<T>& source, std::int64_t first, std::int64_t count,
-                        std::int64_t size) {
-    return {source.data() + first * size, count, size};
+  template <class Element>
+  static Matrix<Element> rows(Element* data, std::int64_t first, std::int64_t count,
+                              std::int64_t size) {
+    return Matrix<Element>::dense(data + first * size, count, size);
   }
 
-  Matrix<T> rows_of(const Queries& queries) const {
-    return rows(query_, queries.head * length + queries.first, queries.count, depth);
+  Matrix<T> padded(T* data, std::int64_t count, std::int64_t keys) const {
+    return {data, {count, pitch_}, {keys}};
   }
 
-  static T inverse_total(const Queries& queries, std::int64_t row) {
-    return queries.totals[row] == 0 ? 0 : 1 / queries.totals[row];
-  }
-
-  // Calls visit(the first row of key, the number of keys, their masked scores).
-  template <class Visit>
-  void for_each_tile(const Queries& queries, const Visit& visit) const {
-    const std::int64_t end = is_causal_ ? std::min(keys, queries.first + queries.count) : keys;
-    std::vector<T> scores;
-    for (std::int64_t first = 0; first < end; first += kTile) {
-      const std::int64_t count = std::min(kTile, end - first);
-      const std::int64_t first_key = queries.head / group * keys + first;
-      scores.assign(queries.count * count, 0);
-      add_product(rows_of(queries), rows(key_, first_key, count, depth).transposed(),
-                  scores.data());
-      scaled_.map({{scores.data()}, {scale_}}, std::ssize(scores), scores.data());
-      for (std::int64_t row = 0; row < queries.count; ++row) {
-        apply_mask(queries.head, queries.first + row, first, count, scores.data() + row * count);
-      }
-      visit(first_key, count, scores.data());
+  // Once for a head, so that every block packs it by whole vectors.
+  void transpose(const T* keyed, std::int64_t size, T* result) const {
+    for (std::int64_t key = 0; key < keys_; ++key) {
+      for (std::int64_t step = 0; step < size; ++step) result[step * pitch_ + key] = *keyed++;
     }
   }
 
-  void apply_mask(std::int64_t head, std::int64_t query, std::int64_t first, std::int64_t count,
-                  T* scores) const {
+  // Calls visit(the block's first row of query, its weights for the keys that it may see).
+  template <class Visit>
+  void for_each_block(std::int64_t shared, const Visit& visit) const {
+    const Scratch<T> scratch(block_ * pitch_), keys(depth_ * pitch_);
+    transpose(key_.data() + shared * keys_ * depth_, depth_, keys.data());
+    for (std::int64_t head = shared * group_; head < (shared + 1) * group_; ++head) {
+      for (std::int64_t first = 0; first < length_; first += block_) {
+        const std::int64_t count = std::min(block_, length_ - first), row = head * length_ + first;
+        const std::int64_t seen =
+            is_causal_ ? std::min(keys_, divide_up(first + count, kRowAlignment) * kRowAlignment)
+                       : keys_;
+        const Matrix<T> scores = padded(scratch.data(), count, seen);
+        multiply<T>(alone_, {rows(query_.data(), row, count, depth_),
+                             padded(keys.data(), depth_, seen), scores, Writing::overwrite});
+        for (std::int64_t place = 0; place < count; ++place) {
+          weigh(head, first + place, scores.data + place * pitch_, seen);
+        }
+        visit(row, scores);
+      }
+    }
+  }
+
+  // Turns a query's dot products into its weights.
+  void weigh(std::int64_t head, std::int64_t query, T* line, std::int64_t seen) const {
+    // A positive scale can wait until the largest is subtracted.
+    const bool scales_first = mask_kind_ != "none" || !(scale_ > 0);
+    if (scales_first) kernels_.scale(line, seen, scale_, line, false);
+    if (mask_kind_ != "none") apply_mask(head, query, line, seen);
+    if (is_causal_) std::fill(line + std::min(query + 1, seen), line + seen, -HUGE_VALF);
+    const T largest = kernels_.largest(line, seen);
+    const double total = kernels_.exponentials(line, seen, largest == -HUGE_VALF ? 0 : largest,
+                                               scales_first ? 1 : scale_, line);
+    kernels_.scale(line, seen, static_cast<T>(total == 0 ? 0 : 1 / total), line, false);
+  }
+
+  void apply_mask(std::int64_t head, std::int64_t query, T* scores, std::int64_t seen) const {
     const Shape& strides = mask_.strides;
     const std::int64_t start =
         head / heads_ * strides[0] + head % heads_ * strides[1] + query * strides[2];
     const bool is_additive = mask_kind_ == "additive";
-    const bool has_mask = mask_kind_ != "none";
-    for (std::int64_t step = 0; step < count && has_mask; ++step) {
-      const T given = mask_data_[start + (first + step) * strides[3]];
-      scores[step] = is_additive ? scores[step] + given : given == 0 ? -HUGE_VALF : scores[step];
+    for (std::int64_t key = 0; key < seen; ++key) {
+      const T given = mask_data_[start + key * strides[3]];
+      scores[key] = is_additive ? scores[key] + given : given == 0 ? -HUGE_VALF : scores[key];
     }
-    if (is_causal_)
-      std::fill(scores + std::clamp<std::int64_t>(query + 1 - first, 0, count), scores + count,
-                -HUGE_VALF);
   }
 
-  Source<T> query_, key_, value_, mask_data_;
+  Context alone_;
+  Source<T> query_, key_, value_, mask_data_, dy_;
+  std::int64_t heads_, group_, length_, keys_, depth_, width_, pitch_, block_;
   View mask_;
-  std::int64_t heads_;
   std::string_view mask_kind_;
   bool is_causal_;
   T scale_;
-  RowRule<T> plain_, scaled_, product_, centred_, exponentials_;
+  SoftmaxKernels<T> kernels_;
 };
 
 template <class T>
 void run_attention(const Context& context, const Arguments& given) {
   const Attention<T> op(context, given);
-  const Source<T> dy(context, given.dy);
   std::vector<Result<T>> results;
-  for (const View& output : given.outputs) {
-    std::fill_n(results.emplace_back(context, output).data(), output.size(), T(0));
-  }
+  for (const View& output : given.outputs) results.emplace_back(context, output);
   // The heads that share keys stay in one task, since they add to the same gradients.
   const Shape& key = given.inputs[1].shape;
-  for_each_item(context, key[0] * key[1], op.length * op.keys, [&](std::int64_t shared) {
-    for (std::int64_t head = shared * op.group; head < (shared + 1) * op.group; ++head) {
-      for (std::int64_t first = 0; first < op.length; first += kTile) {
-        typename Attention<T>::Queries queries{head, first, std::min(kTile, op.length - first)};
-        const std::int64_t row = head * op.length + first;
-        given.is_backward
-            ? op.backward(queries, dy.data() + row * op.width, results[0].data() + row * op.depth,
-                          results[1].data(), results[2].data())
-            : op.forward(queries, results[0].data() + row * op.width);
-      }
-    }
+  for_each_item(context, key[0] * key[1], given.y_shape[2] * key[2], [&](std::int64_t shared) {
+    given.is_backward ? op.backward(shared, results[0].data(), results[1].data(), results[2].data())
+                      : op.forward(shared, results[0].data());
   });
   for (const Result<T>& result : results) result.commit();
-}
-
-template <class T>
-void run_rope(const Context& context, const Arguments& given) {
-  const std::int64_t table = given.inputs[1].size();
-  const std::int64_t pairs = given.inputs[1].shape[1];
-  const bool is_interleaved = given.flag("interleaved");
-  const auto half = [&](const View& view, std::int64_t which) {
-    return view.sliced(view.rank() - 1, is_interleaved ? which : which * pairs, pairs,
-                       is_interleaved ? 2 : 1);
-  };
-  const View& x = given.is_backward ? given.dy : given.inputs[0];
-  const Source<T> first(context, half(x, 0)), second(context, half(x, 1));
-  const Source<T> cosines(context, given.inputs[1]), sines(context, given.inputs[2]);
-  // In place, both halves must be read before either is stored.
-  std::vector<T> rotated(x.size());
-  const RowRule<T> rule(context.target, "a * b + c * d * p");
-  const T sign = given.is_backward ? -1 : 1;
-  const std::int64_t size = x.size() / 2;
-  for_each_item(context, table == 0 ? 0 : size / table, table, [&](std::int64_t item) {
-    const T* u = first.data() + item * table;
-    const T* v = second.data() + item * table;
-    rule.map({{u, cosines.data(), v, sines.data()}, {-sign}}, table, rotated.data() + item * table);
-    rule.map({{v, cosines.data(), u, sines.data()}, {sign}}, table,
-             rotated.data() + size + item * table);
-  });
-  for (const std::int64_t which : {0, 1}) {
-    const Result<T> result(context, half(given.outputs[0], which));
-    std::copy_n(rotated.data() + which * size, size, result.data());
-    result.commit();
-  }
 }
 
 }  // namespace
 
 void attention(const Context& context, const gradgate_call& call) {
   run_in_type(context, call, run_attention<float>, run_attention<double>);
-}
-
-void rope(const Context& context, const gradgate_call& call) {
-  run_in_type(context, call, run_rope<float>, run_rope<double>);
 }
 
 }  // namespace gradgate::cpu

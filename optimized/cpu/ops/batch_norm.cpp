@@ -57,9 +57,8 @@ class Forward {
         layout_(call.x->tensor, call.channel_axis),
         reading_(target, layout_, {call.x}),
         writing_(target, layout_, {call.x, call.y}),
-        x_(target, call.x->tensor) {
-    load_kernels(target, kernels_);
-  }
+        x_(target, call.x->tensor),
+        kernels_(Kernels<T>::of(target)) {}
 
   void run(const Context& context) const {
     for_each_group(context, layout_, [this](const ChannelGroup& group) { run_group(group); });
@@ -170,8 +169,7 @@ void backward(const Context& context, const BatchNormGradCall& call) {
     fill({call.scale_backprop, call.offset_backprop}, T{0});
     return;
   }
-  Kernels<T> kernels;
-  load_kernels(context.target, kernels);
+  const auto kernels = Kernels<T>::of(context.target);
   const ChannelLayout layout(call.x->tensor, call.channel_axis);
   const ChannelPass<T> reading(context.target, layout, {call.y_backprop, call.x});
   const ChannelPass<T> writing =

@@ -79,16 +79,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace gradgate::cpu {
 
-HWY_EXPORT(batch_norm_float_kernels);
-HWY_EXPORT(batch_norm_double_kernels);
-
-void batch_norm::load_kernels(Target target, Kernels<float>& kernels) {
-  kernels = GRADGATE_DISPATCH(target, batch_norm_float_kernels)();
-}
-
-void batch_norm::load_kernels(Target target, Kernels<double>& kernels) {
-  kernels = GRADGATE_DISPATCH(target, batch_norm_double_kernels)();
-}
+GRADGATE_EXPORT_KERNELS(batch_norm::Kernels, batch_norm_float_kernels, batch_norm_double_kernels)
 
 }  // namespace gradgate::cpu
 #endif

@@ -18,9 +18,8 @@ struct Kernels {
   SumKernel<T> gradient_sums;       // Of dy and x: sum(dy) and sum(dy * h).
   MapKernel<T> training_gradient;   // Of dy and x: gain * (dy - offset - h * slope).
   MapKernel<T> inference_gradient;  // Of dy: gain * dy.
-};
 
-void load_kernels(Target target, Kernels<float>& kernels);
-void load_kernels(Target target, Kernels<double>& kernels);
+  static Kernels of(Target target);
+};
 
 }  // namespace gradgate::cpu::batch_norm

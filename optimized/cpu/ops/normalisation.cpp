@@ -3,100 +3,95 @@
 #include <cmath>
 
 #include "optimized/cpu/ops/families.hpp"
+#include "optimized/cpu/ops/normalisation_kernels.hpp"
 #include "optimized/cpu/rows/dense.hpp"
+#include "optimized/cpu/runtime/scratch.hpp"
 
 namespace gradgate::cpu {
 namespace {
 
 using plugin::NormalisedRows;
 
-// A parameter for each element of one sample, so that rows can read it as a vector.
-template <class T>
-Source<T> spread(const Context& context, const NormalisedRows& rows, View parameter, T usual) {
-  Shape shape = rows.parameters;
-  shape.push_back(rows.positions);
-  if (!parameter.is_absent()) parameter = parameter.with_unit_axes(parameter.rank(), 1);
-  return {context, parameter, shape, usual};
+RowShape shape_of(const Arguments& given, const NormalisedRows& rows, bool streams) {
+  return {rows.length / rows.positions, rows.positions, given.op != "rms_norm", streams};
 }
 
 template <class T>
 void forward(const Context& context, const Arguments& given) {
   const NormalisedRows rows(given);
-  const bool centres = given.op != "rms_norm";
   const Source<T> x(context, given.inputs[0]);
-  const Source<T> weight = spread<T>(context, rows, given.inputs[1], 1);
-  const Source<T> bias =
-      spread<T>(context, rows, centres ? given.inputs[2] : View::absent(given.call.dtype), 0);
   const Result<T> y(context, given.outputs[0]);
+  const RowShape shape = shape_of(given, rows, y.streams(x.data()));
+  const Source<T> weight(context, given.inputs[1], rows.parameters, 1);
+  const Source<T> bias(context, shape.centres ? given.inputs[2] : View::absent(given.call.dtype),
+                       rows.parameters, 0);
   const Result<T> means(context, given.statistics.front());
   const Result<T> inverses(context, given.statistics.back());
-  const RowRule<T> plain(context.target, "a");
-  const RowRule<T> squares(context.target, "(a - p)^2");
-  const RowRule<T> finish(context.target, "(a - p) * q * b + c");
-  const auto count = static_cast<double>(rows.length);
+  const auto kernels = NormalisationKernels<T>::of(context.target);
   const double epsilon = given.real("epsilon");
   for_each_item(context, rows.count, rows.length, [&](std::int64_t row) {
-    const T* from = x.data() + row * rows.length;
-    const T mean = centres ? static_cast<T>(plain.sum({{from}}, rows.length) / count) : 0;
-    const T r =
-        static_cast<T>(1 / std::sqrt(squares.sum({{from}, {mean}}, rows.length) / count + epsilon));
-    const std::int64_t parameter = row % rows.groups * rows.length;
-    finish.map({{from, weight.data() + parameter, bias.data() + parameter}, {mean, r}}, rows.length,
-               y.data() + row * rows.length);
-    if (centres) means[row] = mean;
-    inverses[row] = r;
+    const std::int64_t start = row * rows.length, parameter = row % rows.groups * shape.channels;
+    const RowStatistics<T> found =
+        kernels.forward(shape, epsilon, x.data() + start, weight.data() + parameter,
+                        bias.data() + parameter, y.data() + start);
+    if (shape.centres) means[row] = found.mean;
+    inverses[row] = found.inverse_deviation;
   });
   y.commit();
-  if (centres) means.commit();
+  if (shape.centres) means.commit();
   inverses.commit();
 }
 
-// Sums terms that are laid out as x into a parameter's gradient.
+// Adds rows in pairs, until the first holds their sum.
 template <class T>
-void store_parameter(const Context& context, const NormalisedRows& rows, const T* terms,
-                     const View& output) {
+void add_up(Target target, T* rows, std::int64_t count, std::int64_t length) {
+  const RowRule<T> add(target, "add");
+  for (; count > 1; count -= count / 2) {
+    add.map({{rows, rows + (count - count / 2) * length}, {1}}, count / 2 * length, rows);
+  }
+}
+
+template <class T>
+void store_parameter(const Context& context, const T* values, const View& output) {
   if (output.is_absent()) return;
-  Shape shape = rows.parameters;
-  shape.insert(shape.begin(), rows.count / rows.groups);
-  shape.push_back(rows.positions);
-  store_sums<T>(context, view_of(terms, shape), output.with_unit_axes(output.rank(), 1));
+  const Result<T> result(context, output);
+  std::copy_n(values, output.size(), result.data());
+  result.commit();
 }
 
 template <class T>
 void backward(const Context& context, const Arguments& given) {
   const NormalisedRows rows(given);
-  const bool centres = given.op != "rms_norm";
   const Source<T> dy(context, given.dy), x(context, given.inputs[0]);
-  const Source<T> weight = spread<T>(context, rows, given.inputs[1], 1);
+  const Source<T> weight(context, given.inputs[1], rows.parameters, 1);
   const Source<T> means(context, given.statistics.front()),
       inverses(context, given.statistics.back());
-  // Before dx, which may overwrite dy.
-  if (centres) store_parameter(context, rows, dy.data(), given.outputs[2]);
-
   const Result<T> dx(context, given.outputs[0]);
-  std::vector<T> weight_terms(given.dy.size());
-  const RowRule<T> plain(context.target, "a"), product(context.target, "mul");
-  const RowRule<T> standard(context.target, "(a - p) * q"), centred(context.target, "(a - p) * b");
-  const RowRule<T> finish(context.target, "q * (b - r) - s * (a - p)");
-  const auto count = static_cast<double>(rows.length);
-  for_each_item(context, rows.count, rows.length, [&](std::int64_t row) {
-    const std::int64_t start = row * rows.length;
-    const T* from = x.data() + start;
-    T* terms = weight_terms.data() + start;
-    T* scaled = dx.data() + start;
-    const T mean = centres ? means[row] : 0;
-    const T r = inverses[row];
-    standard.map({{from}, {mean, r}}, rows.length, terms);
-    product.map({{terms, dy.data() + start}}, rows.length, terms);
-    product.map({{dy.data() + start, weight.data() + row % rows.groups * rows.length}}, rows.length,
-                scaled);
-    const double offset = centres ? plain.sum({{scaled}}, rows.length) / count : 0;
-    const double slope = centred.sum({{from, scaled}, {mean}}, rows.length) * r * r * r / count;
-    finish.map({{from, scaled}, {mean, r, static_cast<T>(offset), static_cast<T>(slope)}},
-               rows.length, scaled);
+  const RowShape shape = shape_of(given, rows, dx.streams(dy.data()));
+  const auto kernels = NormalisationKernels<T>::of(context.target);
+
+  // Each block of samples sums the parameters' gradients apart. In a block no longer than the root
+  // of their number, even equal terms drift by less than a sum of them all is expected to.
+  const std::int64_t samples = rows.count / rows.groups, parameters = rows.groups * shape.channels;
+  const std::int64_t block =
+      rows.groups > 1 ? 1 : std::max<std::int64_t>(std::llround(std::sqrt(samples)), 1);
+  const std::int64_t blocks = std::max<std::int64_t>(divide_up(samples, block), 1);
+  const Scratch<T> sums(blocks * 2 * parameters);
+  std::fill_n(sums.data(), blocks * 2 * parameters, T(0));
+  for_each_item(context, divide_up(rows.count, block), block * rows.length, [&](std::int64_t item) {
+    const std::int64_t parameter = item % rows.groups * shape.channels;
+    T* dweight = sums.data() + item / rows.groups * 2 * parameters + parameter;
+    for (auto row = item * block; row < std::min((item + 1) * block, rows.count); ++row) {
+      const std::int64_t start = row * rows.length;
+      kernels.backward(shape, {shape.centres ? means[row] : 0, inverses[row]}, dy.data() + start,
+                       x.data() + start, weight.data() + parameter, dx.data() + start, dweight,
+                       dweight + parameters);
+    }
   });
   dx.commit();
-  store_parameter(context, rows, weight_terms.data(), given.outputs[1]);
+  add_up(context.target, sums.data(), blocks, 2 * parameters);
+  store_parameter(context, sums.data(), given.outputs[1]);
+  if (shape.centres) store_parameter(context, sums.data() + parameters, given.outputs[2]);
 }
 
 template <class T>

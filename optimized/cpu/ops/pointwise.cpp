@@ -28,7 +28,7 @@ class Pointwise {
     if (given_.reduces()) {
       y[0] = static_cast<T>(RowRule<T>(context_.target, name_).sum(operands_, size()) / divisor_);
     } else {
-      map(name_, y.data());
+      map(name_, y.data(), y.streams(operands_.rows[0]));
     }
     y.commit();
   }
@@ -45,11 +45,11 @@ class Pointwise {
           name_ + (given_.receives_output() ? "/y" : "/" + std::to_string(input));
       if (output.size() == size()) {
         const Result<T> gradient(context_, output);
-        map(rule, gradient.data());
+        map(rule, gradient.data(), gradient.streams(dy.data()));
         gradient.commit();
       } else {
         std::vector<T> terms(size());
-        map(rule, terms.data());
+        map(rule, terms.data(), false);
         store_sums<T>(context_, view_of(terms.data(), shape_), output);
       }
     }
@@ -58,11 +58,13 @@ class Pointwise {
  private:
   std::int64_t size() const { return plugin::product(shape_); }
 
-  void map(const std::string& name, T* result) const {
+  void map(const std::string& name, T* result, bool streams) const {
     const RowRule<T> rule(context_.target, name);
     context_.run((size() + kTaskElements - 1) / kTaskElements, [&](std::int64_t task) {
       const std::int64_t start = task * kTaskElements;
-      rule.map(operands_.advanced(start), std::min(kTaskElements, size() - start), result + start);
+      rule.map(operands_.advanced(start), std::min(kTaskElements, size() - start), result + start,
+               streams);
+      finish_streams();
     });
   }
 

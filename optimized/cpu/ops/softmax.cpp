@@ -3,25 +3,25 @@
 #include <cmath>
 
 #include "optimized/cpu/ops/families.hpp"
+#include "optimized/cpu/ops/softmax_kernels.hpp"
 #include "optimized/cpu/rows/dense.hpp"
+#include "optimized/cpu/runtime/scratch.hpp"
 
 namespace gradgate::cpu {
 namespace {
 
 template <class T>
-struct Logits {
+struct Logits : SoftmaxKernels<T> {
   struct Summary {
     T largest;
-    T total;  // Of exp(x - largest).
+    T total;  // Of exp(x - largest). NaN if any logit is, or if the largest is infinite.
   };
 
-  RowRule<T> exponentials;
+  explicit Logits(Target target) : SoftmaxKernels<T>(SoftmaxKernels<T>::of(target)) {}
 
-  explicit Logits(Target target) : exponentials(target, "exp(a - p) * q") {}
-
-  Summary summarize(const T* row, std::int64_t length) const {
-    const T largest = exponentials.largest(row, length);
-    return {largest, static_cast<T>(exponentials.sum({{row}, {largest, 1}}, length))};
+  Summary summarize(const T* row, std::int64_t length, T* powers = nullptr) const {
+    const T shift = this->largest(row, length);
+    return {shift, static_cast<T>(this->exponentials(row, length, shift, 1, powers))};
   }
 };
 
@@ -31,18 +31,19 @@ void softmax_forward(const Context& context, const Arguments& given) {
   const Source<T> x(context, given.inputs[0].with_last(rows.axes));
   const Result<T> y(context, given.outputs[0].with_last(rows.axes));
   const Logits<T> logits(context.target);
-  const bool is_log = given.op == "log_softmax";
-  const RowRule<T> plain(context.target, "a");
-  const RowRule<T> finish(context.target, is_log ? "a - p - q" : "a * p");
+  const bool is_log = given.op == "log_softmax", streams = y.streams(x.data());
+  const RowRule<T> shifted(context.target, "a - p - q");
   for_each_item(context, rows.count, rows.length, [&](std::int64_t row) {
     const T* from = x.data() + row * rows.length;
     T* to = y.data() + row * rows.length;
     if (is_log) {
       const auto [largest, total] = logits.summarize(from, rows.length);
-      return finish.map({{from}, {largest, std::log(total)}}, rows.length, to);
+      return shifted.map({{from}, {largest, std::log(total)}}, rows.length, to, streams);
     }
-    logits.exponentials.map({{from}, {plain.largest(from, rows.length), 1}}, rows.length, to);
-    finish.map({{to}, {static_cast<T>(1 / plain.sum({{to}}, rows.length))}}, rows.length, to);
+    const Scratch<T> scratch(streams ? rows.length : 0);
+    T* powers = streams ? scratch.data() : to;
+    logits.scale(powers, rows.length, 1 / logits.summarize(from, rows.length, powers).total, to,
+                 streams);
   });
   y.commit();
 }
@@ -53,15 +54,17 @@ void softmax_backward(const Context& context, const Arguments& given) {
   const Source<T> y(context, given.inputs[0].with_last(rows.axes));
   const Source<T> dy(context, given.dy.with_last(rows.axes));
   const Result<T> dx(context, given.outputs[0].with_last(rows.axes));
-  const bool is_log = given.op == "log_softmax";
-  const RowRule<T> terms(context.target, is_log ? "a" : "mul");
-  const RowRule<T> finish(context.target, is_log ? "b - exp(a) * p" : "(a - p) * b");
+  const Logits<T> logits(context.target);
+  const bool is_log = given.op == "log_softmax", streams = dx.streams(dy.data());
+  const RowRule<T> plain(context.target, "a"), of_log(context.target, "b - exp(a) * p");
   for_each_item(context, rows.count, rows.length, [&](std::int64_t row) {
     const std::int64_t start = row * rows.length;
-    RowOperands<T> operands{{dy.data() + start, y.data() + start}};
-    operands.constants[0] = static_cast<T>(terms.sum(operands, rows.length));
-    if (is_log) std::swap(operands.rows[0], operands.rows[1]);
-    finish.map(operands, rows.length, dx.data() + start);
+    const T* upstream = dy.data() + start;
+    if (!is_log)
+      return logits.gradient(y.data() + start, upstream, rows.length, 1, dx.data() + start,
+                             streams);
+    const auto total = static_cast<T>(plain.sum({{upstream}}, rows.length));
+    of_log.map({{y.data() + start, upstream}, {total}}, rows.length, dx.data() + start, streams);
   });
   dx.commit();
 }
@@ -75,14 +78,13 @@ void logsumexp(const Context& context, const Arguments& given) {
   const Result<T> result(context, given.is_backward ? output.with_last(rows.axes) : output);
   const Logits<T> logits(context.target);
   for_each_item(context, rows.count, rows.length, [&](std::int64_t row) {
-    const std::int64_t start = row * rows.length;
-    const auto [largest, total] = logits.summarize(x.data() + start, rows.length);
-    if (given.is_backward) {
-      logits.exponentials.map({{x.data() + start}, {largest, dy[row] / total}}, rows.length,
-                              result.data() + start);
-    } else {
-      result[row] = std::isinf(largest) ? largest : largest + std::log(total);
-    }
+    const T* from = x.data() + row * rows.length;
+    T* powers = given.is_backward ? result.data() + row * rows.length : nullptr;
+    const auto [largest, total] = logits.summarize(from, rows.length, powers);
+    if (given.is_backward) return logits.scale(powers, rows.length, dy[row] / total, powers, false);
+    const auto is_nan = [](T logit) { return std::isnan(logit); };
+    const bool is_infinite = std::isinf(largest) && std::none_of(from, from + rows.length, is_nan);
+    result[row] = is_infinite ? largest : largest + std::log(total);
   });
   result.commit();
 }
@@ -137,7 +139,8 @@ class CrossEntropy {
   void backward() const {
     const Source<T> dy(context_, given_.dy.broadcast_to(given_.inputs[1].shape));
     const Result<T> dx(context_, given_.outputs[0].with_last(rows_.axes));
-    const RowRule<T> finish(context_.target, "exp(a - p) * q - b * r");
+    const RowRule<T> finish(context_.target, "a * p - b * q");
+    const bool streams = dx.streams(x_.data());
     const double spread =
         even_share() * RowRule<T>(context_.target, "a").sum({{weights_.data()}}, rows_.length);
     for_each_item(context_, rows_.count, rows_.length, [&](std::int64_t row) {
@@ -145,14 +148,15 @@ class CrossEntropy {
       T* gradient = dx.data() + row * rows_.length;
       const std::int64_t target = targets_[row];
       if (target == ignored_) return std::fill(gradient, gradient + rows_.length, T(0));
-      const auto [largest, total] = logits_.summarize(x, rows_.length);
+      const Scratch<T> powers(rows_.length);
+      const T total = logits_.summarize(x, rows_.length, powers.data()).total;
       const double scale = dy[row] / divisor_;
       const double own = (1 - smoothing_) * weights_[target];
-      finish.map({{x, weights_.data()},
-                  {largest, static_cast<T>(scale * (own + spread) / total),
-                   static_cast<T>(scale * even_share())}},
-                 rows_.length, gradient);
-      gradient[target] -= static_cast<T>(scale * own);
+      const auto gain = static_cast<T>(scale * (own + spread) / total);
+      const auto loss = static_cast<T>(scale * even_share());
+      finish.map({{powers.data(), weights_.data()}, {gain, loss}}, rows_.length, gradient, streams);
+      gradient[target] =
+          powers.data()[target] * gain - weights_[target] * loss - static_cast<T>(scale * own);
     });
     dx.commit();
   }

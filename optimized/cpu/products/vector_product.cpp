@@ -1,39 +1,39 @@
-#include "optimized/cpu/rows/matrix.hpp"
+#include "optimized/cpu/products/vector_product.hpp"
 
 #include <Eigen/Core>
 
 namespace gradgate::cpu {
 namespace {
 
-// Eigen sums its own blocks of some hundred terms one by one, where equal terms drift.
-constexpr std::int64_t kTermsInBlock = 64;
-
-template <class T>
-using Dense = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
-
-template <class T>
-auto mapped(const Matrix<T>& matrix) {
-  using Strides = Eigen::Stride<Eigen::Dynamic, Eigen::Dynamic>;
-  return Eigen::Map<const Dense<T>, Eigen::Unaligned, Strides>(
-      matrix.data, matrix.rows, matrix.columns, Strides(matrix.row_stride, matrix.column_stride));
+template <int kOrder, class T>
+void add_in_order(const Product<T>& product, std::int64_t outer_stride) {
+  using Dense = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, kOrder>;
+  using Vector = Eigen::Matrix<T, Eigen::Dynamic, 1>;
+  using Spaced = Eigen::InnerStride<>;
+  const auto& [a, b, result, writing] = product;
+  const Eigen::Map<const Dense, Eigen::Unaligned, Eigen::OuterStride<>> matrix(
+      a.data, a.rows.count, a.columns.count, Eigen::OuterStride<>(outer_stride));
+  Eigen::Map<Vector, Eigen::Unaligned, Spaced>(result.data, result.rows.count,
+                                               Spaced(result.rows.stride))
+      .noalias() += matrix * Eigen::Map<const Vector, Eigen::Unaligned, Spaced>(
+                                 b.data, b.rows.count, Spaced(b.rows.stride));
 }
 
 }  // namespace
 
 template <class T>
-void add_product(const Matrix<T>& a, const Matrix<T>& b, T* result) {
-  if (a.rows == 0 || b.columns == 0) return;
-  Eigen::Map<Dense<T>> total(result, a.rows, b.columns);
-  Dense<T> left, right;
-  for (std::int64_t first = 0; first < a.columns; first += kTermsInBlock) {
-    const std::int64_t count = std::min(kTermsInBlock, a.columns - first);
-    left = mapped(a).middleCols(first, count);
-    right = mapped(b).middleRows(first, count);
-    total.noalias() += left * right;
+bool add_vector_product(const Product<T>& product) {
+  const auto& [a, b, result, writing] = product;
+  for (const Lines& lines : {a.rows, a.columns, b.rows, b.columns, result.rows, result.columns}) {
+    if (lines.offsets != nullptr || lines.stride < 1) return false;
   }
+  if (b.columns.count != 1 || (a.columns.stride != 1 && a.rows.stride != 1)) return false;
+  a.columns.stride == 1 ? add_in_order<Eigen::RowMajor>(product, a.rows.stride)
+                        : add_in_order<Eigen::ColMajor>(product, a.columns.stride);
+  return true;
 }
 
-template void add_product(const Matrix<float>&, const Matrix<float>&, float*);
-template void add_product(const Matrix<double>&, const Matrix<double>&, double*);
+template bool add_vector_product(const Product<float>&);
+template bool add_vector_product(const Product<double>&);
 
 }  // namespace gradgate::cpu

@@ -10,6 +10,7 @@
 #include "optimized/cpu/rows/kernels.hpp"
 #include "optimized/cpu/runtime/compensated_sum.hpp"
 #include "optimized/cpu/runtime/context.hpp"
+#include "optimized/cpu/runtime/stream_writer.hpp"
 #include "optimized/support/arguments.hpp"
 
 namespace gradgate::cpu {
@@ -51,6 +52,12 @@ class Result {
   T& operator[](std::int64_t index) const { return data_[index]; }
   void commit() const;
 
+  // Whether to write it past the cache, given the input that it may overwrite.
+  bool streams(const T* input) const {
+    return !copy_ && input != data_ &&
+           view_.size() * std::int64_t{sizeof(T)} >= kLeastStreamedBytes;
+  }
+
  private:
   Target target_;
   View view_;
@@ -75,6 +82,7 @@ void for_each_item(const Context& context, std::int64_t count, std::int64_t item
   context.run((count + batch - 1) / batch, [&](std::int64_t task) {
     for (auto index = task * batch; index < std::min(count, (task + 1) * batch); ++index)
       body(index);
+    finish_streams();
   });
 }
 

@@ -9,6 +9,7 @@
 #include <hwy/contrib/math/math-inl.h>
 
 #include <cmath>
+#include <numbers>
 
 #include "optimized/cpu/runtime/lanes-inl.hpp"
 
@@ -38,6 +39,71 @@ struct Functions {
     return keeping_nan(a, if_above(a, b, a, b));
   }
 
+  // The second, where the first is NaN.
+  static HWY_INLINE Vector larger_number(Vector a, Vector b) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
+    return hn::Max(a, b);
+#else
+    return if_above(a, b, a, b);
+#endif
+  }
+
+  template <std::size_t kCount>
+  static HWY_INLINE Vector polynomial(Vector x, const float (&highest_first)[kCount]) {
+    Vector result = of(highest_first[0]);
+    HWY_UNROLL(8)
+    for (std::size_t place = 1; place < kCount; ++place) {
+      result = hn::MulAdd(result, x, of(highest_first[place]));
+    }
+    return result;
+  }
+
+  // Adding this to a small float rounds it to a whole number n, and leaves the exponent field of
+  // 2^n in its lowest bits.
+  static constexpr double kRounder = 0x1.8p23 + 127;
+
+  static HWY_INLINE Vector power_of_two(Vector rounded) {
+    return hn::BitCast(Tag(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), rounded)));
+  }
+
+  // exp(x) for x <= 0. In float it is within 2 ULPs, from a minimax fit, and flushes subnormals.
+  static HWY_INLINE Vector decay(Vector x) {
+    if constexpr (sizeof(T) == 8) {
+      return exp(x);
+    } else {
+      constexpr float kFit[] = {0.00829028338F, 0.0418980978F, 0.166676372F,
+                                0.499991477F,   0.999999702F,  1};
+      const Vector rounded = hn::MulAdd(x, of(std::numbers::log2e), of(kRounder));
+      const Vector whole = rounded - of(kRounder);
+      // ln 2 in two parts, of which the first has so few bits that its product is exact.
+      constexpr double kShortLogarithm = 0x1.63p-1;
+      const Vector rest = hn::NegMulAdd(whole, of(std::numbers::ln2 - kShortLogarithm),
+                                        hn::NegMulAdd(whole, of(kShortLogarithm), x));
+      return hn::IfThenZeroElse(hn::Lt(x, of(-87.3366)),
+                                polynomial(rest, kFit) * power_of_two(rounded));
+    }
+  }
+
+  // (1 + erf(x / sqrt(2))) / 2. In float it is 2 to the power of a fit in |x| up to 6, which is
+  // weighted for absolute error, and falls on from there.
+  static HWY_INLINE Vector normal_share(Vector x) {
+    if constexpr (sizeof(T) == 8) {
+      return each_lane(x, x,
+                       [](T value, T) { return std::erfc(value / -std::numbers::sqrt2) / 2; });
+    } else {
+      constexpr float kExponent[] = {-2.83485974e-06F, 3.93771588e-05F, -0.000186178135F,
+                                     -0.000136940507F, 0.00706342421F,  -0.0524961799F,
+                                     -0.45920819F,     -1.15110517F,    -1};
+      constexpr float kPower[] = {0.00132647273F, 0.00967151299F, 0.0555073358F,
+                                  0.240222424F,   0.693147004F,   1};
+      const Vector exponent = larger_number(polynomial(hn::Abs(x), kExponent), of(-127));
+      const Vector rounded = exponent + of(kRounder);
+      const Vector tail =
+          polynomial(exponent - (rounded - of(kRounder)), kPower) * power_of_two(rounded);
+      return if_above(x, of(0), of(1) - tail, tail);
+    }
+  }
+
   static HWY_NOINLINE Vector exp(Vector x) {
     const Vector top = of(sizeof(T) == 4 ? 88 : 706);
     Vector result = hn::Exp(Tag(), hn::Max(hn::Min(x, top), of(-800)));
@@ -56,7 +122,10 @@ struct Functions {
     return keeping_nan(x, hn::Tanh(Tag(), hn::Max(hn::Min(x, of(20)), of(-20))));
   }
 
-  static HWY_INLINE Vector sigmoid(Vector x) { return of(1) / (of(1) + exp(hn::Neg(x))); }
+  static HWY_INLINE Vector sigmoid(Vector x) {
+    const Vector small = decay(hn::Or(x, hn::SignBit(Tag())));
+    return if_above(x, of(0), of(1), small) / (of(1) + small);
+  }
 
   // log(1 + e^x)
   static HWY_NOINLINE Vector soft_positive(Vector x) {
@@ -76,31 +145,6 @@ struct Functions {
 
   static HWY_NOINLINE Vector pow(Vector a, Vector b) {
     return each_lane(a, b, [](T base, T exponent) { return std::pow(base, exponent); });
-  }
-
-  template <std::size_t kCount>
-  static HWY_INLINE Vector polynomial(Vector x, const float (&highest_first)[kCount]) {
-    Vector result = of(0);
-    for (const float coefficient : highest_first) result = hn::MulAdd(result, x, of(coefficient));
-    return result;
-  }
-
-  // In float, Chebyshev fits of erf(x) / x in x^2 below 1, and of log(erfc(x)) in x - 1 up to 4.
-  // They are within 2.5 ULPs.
-  static HWY_NOINLINE Vector erf(Vector x) {
-    if constexpr (sizeof(T) == 8) {
-      return each_lane(x, x, [](T value, T) { return std::erf(value); });
-    } else {
-      constexpr float kNear[] = {7.88249745e-05F, -0.000801885501F, 0.00518931216F, -0.0268543288F,
-                                 0.112835974F,    -0.37612626F,     1.12837911F};
-      constexpr float kFar[] = {1.6140616e-06F,  -3.26781301e-05F, 0.000318828912F,
-                                -0.00205062074F, 0.0100724613F,    -0.0415714942F,
-                                -0.843106389F,   -2.63896751F,     -1.84960556F};
-      const Vector size = hn::Min(hn::Abs(x), of(4));
-      const Vector far = of(1) - hn::Exp(Tag(), polynomial(size - of(1), kFar));
-      const Vector near = size * polynomial(size * size, kNear);
-      return keeping_nan(x, hn::CopySignToAbs(if_above(size, of(1), far, near), x));
-    }
   }
 };
 

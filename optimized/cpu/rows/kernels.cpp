@@ -21,7 +21,8 @@ namespace {
 #define RULE(rule_name, ...)                                                                    \
   if (name == (rule_name)) {                                                                    \
     struct Rule {                                                                               \
-      static void map(const RowOperands<T>& operands, std::int64_t count, T* result) {          \
+      static void map(const RowOperands<T>& operands, std::int64_t count, T* result,            \
+                      bool streams) {                                                           \
         const auto rows = operands.rows;                                                        \
         [[maybe_unused]] const Vector p = of(operands.constants[0]),                            \
                                       q = of(operands.constants[1]),                            \
@@ -30,7 +31,9 @@ namespace {
         for (std::int64_t index = 0; index < count; index += kLanes<T>) {                       \
           [[maybe_unused]] const Row a{rows[0], index}, b{rows[1], index}, c{rows[2], index},   \
               d{rows[3], index}, dy{rows[4], index};                                            \
-          hn::StoreU(__VA_ARGS__, Tag(), result + index);                                       \
+          const Vector values = __VA_ARGS__;                                                    \
+          streams ? hn::Stream(values, Tag(), result + index)                                   \
+                  : hn::StoreU(values, Tag(), result + index);                                  \
         }                                                                                       \
       }                                                                                         \
     };                                                                                          \
@@ -40,7 +43,8 @@ namespace {
 template <class T>
 struct Rules : Functions<T> {
   using Base = Functions<T>;
-  using Base::erf, Base::exp, Base::log, Base::pow, Base::sigmoid, Base::soft_positive, Base::tanh;
+  using Base::decay, Base::exp, Base::log, Base::normal_share, Base::pow, Base::sigmoid,
+      Base::soft_positive, Base::tanh;
   using Base::if_above, Base::if_zero, Base::keeping_nan, Base::larger, Base::of;
   using typename Base::Tag, typename Base::Vector;
   using Vectors = typename RowRule<T>::Vectors;
@@ -52,7 +56,6 @@ struct Rules : Functions<T> {
     HWY_INLINE Vector operator()() const { return hn::LoadU(Tag(), data + index); }
   };
 
-  static constexpr double kRootOfHalf = std::numbers::sqrt2 / 2;
   static constexpr double kRootOfTwoOverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   static constexpr double kCubicWeight = 0.044715;
 
@@ -65,19 +68,21 @@ struct Rules : Functions<T> {
     return share * hn::MulAdd(x, of(1) - share, of(1));
   }
 
-  static HWY_INLINE Vector gelu_tanh(Vector x) {
-    return tanh(of(kRootOfTwoOverPi) * hn::MulAdd(of(kCubicWeight), cube(x), x));
+  // (1 + tanh(z)) / 2 is sigmoid(2 z).
+  static HWY_INLINE Vector gelu_tanh_share(Vector x) {
+    return sigmoid(
+        x * hn::MulAdd(of(2 * kRootOfTwoOverPi * kCubicWeight), x * x, of(2 * kRootOfTwoOverPi)));
   }
 
   static HWY_INLINE Vector gelu_tanh_slope(Vector x) {
-    const Vector curve = gelu_tanh(x);
-    const Vector inner = of(kRootOfTwoOverPi) * hn::MulAdd(of(3 * kCubicWeight), x * x, of(1));
-    return of(0.5) * (of(1) + curve + x * (of(1) - curve * curve) * inner);
+    const Vector share = gelu_tanh_share(x);
+    const Vector inner =
+        hn::MulAdd(of(6 * kRootOfTwoOverPi * kCubicWeight), x * x, of(2 * kRootOfTwoOverPi));
+    return hn::MulAdd(x * logistic_slope(share), inner, share);
   }
 
   static HWY_INLINE Vector gelu_slope(Vector x) {
-    return of(0.5) *
-           (of(1) + erf(x * of(kRootOfHalf)) + x * of(kRootOfTwoOverPi) * exp(of(-0.5) * x * x));
+    return hn::MulAdd(x * of(kRootOfTwoOverPi / 2), decay(of(-0.5) * x * x), normal_share(x));
   }
 
   static Vectors activation(std::string_view name) {
@@ -105,9 +110,9 @@ struct Rules : Functions<T> {
     RULE("swiglu", a() * sigmoid(a()) * b())
     RULE("swiglu/0", dy() * (silu_slope(a()) * b()))
     RULE("swiglu/1", dy() * (a() * sigmoid(a())))
-    RULE("gelu", of(0.5) * a() * (one + erf(a() * of(kRootOfHalf))))
+    RULE("gelu", a() * normal_share(a()))
     RULE("gelu/0", dy() * gelu_slope(a()))
-    RULE("gelu_tanh", of(0.5) * a() * (one + gelu_tanh(a())))
+    RULE("gelu_tanh", a() * gelu_tanh_share(a()))
     RULE("gelu_tanh/0", dy() * gelu_tanh_slope(a()))
     return elementary(name);
   }
@@ -168,18 +173,13 @@ struct Rules : Functions<T> {
   // The steps of ops that work on whole rows.
   static Vectors step(std::string_view name) {
     RULE("a", a())
-    RULE("a - p", a() - p)
     RULE("a * p", a() * p)
     RULE("(a - p)^2", square(a() - p))
     RULE("(a - p) * q", (a() - p) * q)
-    RULE("(a - p) * b", (a() - p) * b())
     RULE("(a - p - q) * b", (a() - p - q) * b())
     RULE("a - p - q", a() - p - q)
-    RULE("exp(a - p) * q", exp(a() - p) * q)
-    RULE("exp(a - p) * q - b * r", exp(a() - p) * q - b() * r)
+    RULE("a * p - b * q", a() * p - b() * q)
     RULE("b - exp(a) * p", b() - exp(a()) * p)
-    RULE("(a - p) * q * b + c", hn::MulAdd((a() - p) * q, b(), c()))
-    RULE("q * (b - r) - s * (a - p)", q * (b() - r) - s * (a() - p))
     RULE("a * b + c * d * p", a() * b() + c() * d() * p)
     RULE("a == p", hn::IfThenElseZero(hn::Eq(a(), p), q))
     return nullptr;

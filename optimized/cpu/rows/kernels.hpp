@@ -25,11 +25,13 @@ struct RowOperands {
 template <class T>
 class RowRule {
  public:
-  using Vectors = void (*)(const RowOperands<T>&, std::int64_t count, T* result);
+  using Vectors = void (*)(const RowOperands<T>&, std::int64_t count, T* result, bool streams);
 
   RowRule(Target target, std::string_view name);
 
-  void map(const RowOperands<T>& operands, std::int64_t count, T* result) const;
+  // If it streams, the result goes past the cache, and finish_streams must follow.
+  void map(const RowOperands<T>& operands, std::int64_t count, T* result,
+           bool streams = false) const;
   double sum(const RowOperands<T>& operands, std::int64_t count) const;  // Accurate at any length.
   T largest(const T* row, std::int64_t count) const;  // NaN if any is, and -inf for none.
 
@@ -42,6 +44,8 @@ class RowRule {
   };
 
  private:
+  void map_few(const RowOperands<T>& operands, std::int64_t count, T* result) const;
+
   Table table_;
 };
 

@@ -23,20 +23,29 @@ RowRule<T>::RowRule(Target target, std::string_view name) {
 }
 
 template <class T>
-void RowRule<T>::map(const RowOperands<T>& operands, std::int64_t count, T* result) const {
-  const std::int64_t tail = count % table_.lanes;
-  const std::int64_t whole = count - tail;
-  table_.map(operands, whole, result);
-  if (tail == 0) return;
-
+void RowRule<T>::map_few(const RowOperands<T>& operands, std::int64_t count, T* result) const {
+  if (count == 0) return;
   T padded[6][kMostLanes] = {};
-  RowOperands<T> rest = operands;
-  for (std::size_t row = 0; row < rest.rows.size(); ++row) {
-    if (rest.rows[row] != nullptr) std::copy_n(rest.rows[row] + whole, tail, padded[row]);
-    rest.rows[row] = padded[row];
+  RowOperands<T> few = operands;
+  for (std::size_t row = 0; row < few.rows.size(); ++row) {
+    if (few.rows[row] != nullptr) std::copy_n(few.rows[row], count, padded[row]);
+    few.rows[row] = padded[row];
   }
-  table_.map(rest, table_.lanes, padded[5]);
-  std::copy_n(padded[5], tail, result + whole);
+  table_.map(few, table_.lanes, padded[5], false);
+  std::copy_n(padded[5], count, result);
+}
+
+template <class T>
+void RowRule<T>::map(const RowOperands<T>& operands, std::int64_t count, T* result,
+                     bool streams) const {
+  const auto past_vector = static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(result) /
+                                                     sizeof(T) % table_.lanes);
+  const std::int64_t head =
+      streams ? std::min(count, (table_.lanes - past_vector) % table_.lanes) : 0;
+  const std::int64_t end = count - (count - head) % table_.lanes;
+  map_few(operands, head, result);
+  table_.map(operands.advanced(head), end - head, result + head, streams);
+  map_few(operands.advanced(end), count - end, result + end);
 }
 
 template <class T>

@@ -11,6 +11,10 @@ namespace gradgate::cpu {
 // The elements that make a task worth waking a thread for.
 inline constexpr std::int64_t kTaskElements = 16384;
 
+inline std::int64_t divide_up(std::int64_t dividend, std::int64_t divisor) {
+  return (dividend + divisor - 1) / divisor;
+}
+
 struct Context {
   Target target;
   ThreadPool& pool;

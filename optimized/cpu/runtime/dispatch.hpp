@@ -12,6 +12,21 @@
 #define GRADGATE_DISPATCH(target, function) \
   ::gradgate::cpu::entry_for(target, HWY_DISPATCH_TABLE(function))
 
+// Defines Kernels<T>::of for float and double, from the functions that give each target's table.
+#define GRADGATE_EXPORT_KERNELS(Kernels, for_float, for_double) \
+  HWY_EXPORT(for_float);                                        \
+  HWY_EXPORT(for_double);                                       \
+  template <class T>                                            \
+  Kernels<T> Kernels<T>::of(Target target) {                    \
+    if constexpr (sizeof(T) == sizeof(float)) {                 \
+      return GRADGATE_DISPATCH(target, for_float)();            \
+    } else {                                                    \
+      return GRADGATE_DISPATCH(target, for_double)();           \
+    }                                                           \
+  }                                                             \
+  template struct Kernels<float>;                               \
+  template struct Kernels<double>;
+
 namespace gradgate::cpu {
 
 template <class Function, std::size_t kSize>

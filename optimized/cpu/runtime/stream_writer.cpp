@@ -29,6 +29,8 @@ namespace gradgate::cpu {
 
 HWY_EXPORT(stream_lines);
 
+void finish_streams() { hwy::FlushStream(); }
+
 StreamWriter::StreamWriter(Target target, void* destination)
     : stream_(GRADGATE_DISPATCH(target, stream_lines)),
       destination_(static_cast<std::uint8_t*>(destination)),

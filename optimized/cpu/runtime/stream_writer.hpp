@@ -9,7 +9,11 @@
 
 namespace gradgate::cpu {
 
+// A larger output would push the inputs out of cache, and be gone itself before it is read.
 inline constexpr std::int64_t kLeastStreamedBytes = 8 << 20;
+
+// Makes this thread's stores past the cache visible to the others.
+void finish_streams();
 
 // Pieces of any size and alignment gather in a buffer, and leave it as whole cache lines.
 class StreamWriter {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <exception>
 #include <mutex>
@@ -10,6 +11,15 @@
 
 namespace gradgate::cpu {
 namespace {
+
+// Waking a thread can take longer than a small kernel does, so one that waits looks out for a
+// moment first. It yields meanwhile, since the machine may be shared.
+template <class Test>
+void look_out_until(const Test& is_done) {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point end = Clock::now() + std::chrono::microseconds(100);
+  while (!is_done() && Clock::now() < end) std::this_thread::yield();
+}
 
 struct Job {
   ThreadPool::Task task;
@@ -54,6 +64,9 @@ class ThreadPool::Workers {
     // Withdrawing the offer spares the wait for a worker that the system has yet to schedule.
     std::unique_lock lock(mutex_);
     vacancies_ = 0;
+    lock.unlock();
+    look_out_until([this] { return busy_ == 0; });
+    lock.lock();
     all_idle_.wait(lock, [this] { return busy_ == 0; });
     job_ = nullptr;
   }
@@ -71,16 +84,19 @@ class ThreadPool::Workers {
       job.take_tasks();
       lock.lock();
       if (--busy_ == 0) all_idle_.notify_one();
+      lock.unlock();
+      look_out_until([this] { return vacancies_ > 0; });
+      lock.lock();
     }
   }
 
   std::vector<std::thread> threads_;
   std::condition_variable work_offered_;
   std::condition_variable all_idle_;
-  std::mutex mutex_;  // Guards all that follows.
+  std::mutex mutex_;  // Guards every change to what follows.
   Job* job_ = nullptr;
-  std::size_t vacancies_ = 0;
-  std::size_t busy_ = 0;
+  std::atomic<std::size_t> vacancies_ = 0;
+  std::atomic<std::size_t> busy_ = 0;
   bool is_stopping_ = false;
 };
 

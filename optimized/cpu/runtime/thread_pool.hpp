@@ -1,4 +1,4 @@
-// Threads that live across calls, and sleep between them because the machine may be shared.
+// Threads that live across calls, and soon sleep between them because the machine may be shared.
 #pragma once
 
 #include <cstdint>

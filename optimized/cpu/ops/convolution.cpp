@@ -1,0 +1,233 @@
+// Convolutions as matrix products. An image is spread out once, with its padding, so that each tap
+// reads consecutive pixels. Its unfolded matrix is then only a list of offsets.
+
+#include <numeric>
+
+#include "optimized/cpu/ops/families.hpp"
+#include "optimized/cpu/products/matrix.hpp"
+#include "optimized/cpu/rows/dense.hpp"
+#include "optimized/cpu/runtime/scratch.hpp"
+
+namespace gradgate::cpu {
+namespace {
+
+// One axis of a spread image. Output i finds a tap at the slot first_slots[tap] + i.
+struct SpreadAxis {
+  Shape first_slots;
+  Shape sources;  // Of each slot, the pixel that it holds, or -1 for padding.
+
+  // Taps that are whole strides apart share their slots.
+  SpreadAxis(const plugin::Window& window, std::int64_t extent, std::int64_t outputs)
+      : first_slots(window.size) {
+    const std::int64_t period = window.stride / std::gcd(window.stride, window.dilation);
+    const std::int64_t shift = std::min(outputs, period * window.dilation / window.stride);
+    for (std::int64_t phase = 0; phase < std::min(period, window.size); ++phase) {
+      for (std::int64_t tap = phase; tap < window.size; tap += period) {
+        const std::int64_t shared = tap == phase ? 0 : outputs - shift;
+        first_slots[tap] = size() - shared;
+        for (std::int64_t output = shared; output < outputs; ++output) {
+          const std::int64_t position = window.position(output, tap);
+          sources.push_back(position >= 0 && position < extent ? position : -1);
+        }
+      }
+    }
+  }
+
+  std::int64_t size() const { return std::ssize(sources); }
+
+  bool is_identity(std::int64_t extent) const {
+    return size() == extent && are_adjacent(Lines::listed(sources), 0, extent) && sources[0] == 0;
+  }
+};
+
+// i * outer_stride + first[j] * middle_stride + second[k], in that order.
+Shape combined(std::int64_t count, std::int64_t outer_stride, const Lines& first,
+               std::int64_t middle_stride, const Lines& second) {
+  Shape offsets;
+  offsets.reserve(count * first.count * second.count);
+  for (std::int64_t outer = 0; outer < count; ++outer) {
+    for (std::int64_t middle = 0; middle < first.count; ++middle) {
+      for (std::int64_t inner = 0; inner < second.count; ++inner) {
+        offsets.push_back(outer * outer_stride + first[middle] * middle_stride + second[inner]);
+      }
+    }
+  }
+  return offsets;
+}
+
+// A convolution maps wide images to narrow ones. Its transpose swaps the roles of the three steps.
+template <class T>
+class Convolution {
+ public:
+  Convolution(const Context& context, const Arguments& given, bool is_transposed)
+      : context_(context),
+        wide_(is_transposed ? given.y_shape : given.inputs[0].shape),
+        narrow_(is_transposed ? given.inputs[0].shape : given.y_shape),
+        down_(given.window(0), wide_[2], narrow_[2]),
+        across_(given.window(1), wide_[3], narrow_[3]),
+        is_spread_(!down_.is_identity(wide_[2]) || !across_.is_identity(wide_[3])),
+        weight_(context, given.inputs[1]),
+        groups_(given.integer("groups")),
+        filters_(narrow_[1] / groups_),
+        plane_(down_.size() * across_.size()),
+        pixels_(narrow_[2] * narrow_[3]),
+        taps_(combined(wide_[1] / groups_, plane_, Lines::listed(down_.first_slots), across_.size(),
+                       Lines::listed(across_.first_slots))),
+        wide_pixels_(
+            combined(wide_[0], wide_[1] * plane_, {narrow_[2]}, across_.size(), {narrow_[3]})),
+        narrow_pixels_(combined(wide_[0], narrow_[1] * pixels_, {1}, 0, {pixels_})) {}
+
+  // Calls use with the spread images.
+  template <class Use>
+  void with_spread(const View& wide, const Use& use) const {
+    const Source<T> images(context_, wide);
+    if (!is_spread_) return use(images.data());
+    const Scratch<T> spread(planes() * plane_);
+    for_each_item(context_, planes(), plane_, [&](std::int64_t plane) {
+      T* slot = spread.data() + plane * plane_;
+      for (const std::int64_t row : down_.sources) {
+        const T* pixels =
+            images.data() + (plane * wide_[2] + std::max<std::int64_t>(row, 0)) * wide_[3];
+        for (const std::int64_t column : across_.sources)
+          *slot++ = (row | column) < 0 ? 0 : pixels[column];
+      }
+    });
+    use(spread.data());
+  }
+
+  void store_narrow(const T* spread, const View& output, const View& bias) const {
+    const Result<T> result(context_, output);
+    if (!bias.is_absent()) fill_planes(result.data(), narrow_, bias);
+    for_each_group([&](const Context& context, std::int64_t group) {
+      multiply<T>(context, {weight(group), unfolded(spread, group), of_group(result.data(), group),
+                            bias.is_absent() ? Writing::overwrite : Writing::add});
+    });
+    result.commit();
+  }
+
+  void store_weight(const T* spread, const Source<T>& narrow, const View& output) const {
+    const Result<T> result(context_, output);
+    for_each_group([&](const Context& context, std::int64_t group) {
+      multiply<T>(context, {of_group(narrow.data(), group), unfolded(spread, group).transposed(),
+                            weight_matrix(result.data(), group), Writing::overwrite});
+    });
+    result.commit();
+  }
+
+  void store_wide(const Source<T>& narrow, const View& output, const View& bias) const {
+    const Result<T> result(context_, output);
+    const bool is_added_to =
+        is_spread_ || !bias.is_absent() || std::ssize(taps_) * groups_ > wide_[1];
+    if (is_added_to) fill_planes(result.data(), wide_, bias);
+    const Scratch<T> scratch(is_spread_ ? planes() * plane_ : 0);
+    T* spread = is_spread_ ? scratch.data() : result.data();
+    // Taps overlap within an image, so threads take whole images.
+    const std::int64_t parts = std::min<std::int64_t>(wide_[0], context_.threads);
+    context_.run(parts, [&](std::int64_t part) {
+      const std::int64_t first = part * wide_[0] / parts,
+                         count = (part + 1) * wide_[0] / parts - first;
+      if (is_spread_)
+        std::fill_n(spread + first * wide_[1] * plane_, count * wide_[1] * plane_, T(0));
+      for (std::int64_t group = 0; group < groups_; ++group) {
+        multiply<T>(context_.single_threaded(),
+                    {weight(group).transposed(),
+                     of_group(narrow.data(), group).some_columns(first * pixels_, count * pixels_),
+                     unfolded(spread, group).some_columns(first * pixels_, count * pixels_),
+                     is_added_to ? Writing::add : Writing::overwrite});
+      }
+    });
+    if (is_spread_) add_back(spread, result.data());
+    result.commit();
+  }
+
+ private:
+  std::int64_t planes() const { return wide_[0] * wide_[1]; }
+
+  template <class Element>
+  Matrix<Element> weight_matrix(Element* weights, std::int64_t group) const {
+    const std::int64_t depth = std::ssize(taps_);
+    return Matrix<Element>::dense(weights + group * filters_ * depth, filters_, depth);
+  }
+
+  Matrix<const T> weight(std::int64_t group) const { return weight_matrix(weight_.data(), group); }
+
+  template <class Element>
+  Matrix<Element> unfolded(Element* spread, std::int64_t group) const {
+    return {spread + group * (wide_[1] / groups_) * plane_, Lines::listed(taps_),
+            Lines::listed(wide_pixels_)};
+  }
+
+  template <class Element>
+  Matrix<Element> of_group(Element* narrow, std::int64_t group) const {
+    return {
+        narrow + group * filters_ * pixels_, {filters_, pixels_}, Lines::listed(narrow_pixels_)};
+  }
+
+  template <class Body>
+  void for_each_group(const Body& body) const {
+    const bool shares_groups = groups_ >= context_.threads;
+    const Context alone = context_.single_threaded();
+    for_each_item(shares_groups ? context_ : alone, groups_,
+                  std::ssize(taps_) * std::ssize(wide_pixels_),
+                  [&](std::int64_t group) { body(shares_groups ? alone : context_, group); });
+  }
+
+  void fill_planes(T* images, const Shape& shape, const View& bias) const {
+    const Source<T> values(context_, bias, {shape[1]}, 0);
+    const std::int64_t size = shape[2] * shape[3];
+    for_each_item(context_, shape[0] * shape[1], size, [&](std::int64_t plane) {
+      std::fill_n(images + plane * size, size, values[plane % shape[1]]);
+    });
+  }
+
+  void add_back(const T* spread, T* images) const {
+    for_each_item(context_, planes(), plane_, [&](std::int64_t plane) {
+      for (std::int64_t slot = 0; slot < down_.size(); ++slot) {
+        if (down_.sources[slot] < 0) continue;
+        const T* source = spread + plane * plane_ + slot * across_.size();
+        T* pixels = images + (plane * wide_[2] + down_.sources[slot]) * wide_[3];
+        for (const std::int64_t column : across_.sources) {
+          if (column >= 0) pixels[column] += *source;
+          ++source;
+        }
+      }
+    });
+  }
+
+  const Context& context_;
+  Shape wide_, narrow_;
+  SpreadAxis down_, across_;
+  bool is_spread_;  // Otherwise the images serve as they are.
+  Source<T> weight_;
+  std::int64_t groups_, filters_, plane_, pixels_;
+  Shape taps_, wide_pixels_, narrow_pixels_;
+};
+
+template <class T>
+void run_convolution(const Context& context, const Arguments& given) {
+  const bool is_transposed = given.op == "conv_transpose2d";
+  const Convolution<T> op(context, given, is_transposed);
+  const View& x = given.inputs[0];
+  if (!given.is_backward) {
+    if (is_transposed) return op.store_wide({context, x}, given.outputs[0], given.inputs[2]);
+    return op.with_spread(
+        x, [&](const T* spread) { op.store_narrow(spread, given.outputs[0], given.inputs[2]); });
+  }
+  const View no_bias = View::absent(given.call.dtype);
+  const Source<T> narrow(context, is_transposed ? x : given.dy);
+  op.with_spread(is_transposed ? given.dy : x, [&](const T* spread) {
+    if (is_transposed) op.store_narrow(spread, given.outputs[0], no_bias);
+    op.store_weight(spread, narrow, given.outputs[1]);
+  });
+  if (!is_transposed) op.store_wide(narrow, given.outputs[0], no_bias);
+  if (given.outputs[2].is_absent()) return;
+  store_sums<T>(context, given.dy, given.outputs[2].with_unit_axes(1, 2));
+}
+
+}  // namespace
+
+void convolution(const Context& context, const gradgate_call& call) {
+  run_in_type(context, call, run_convolution<float>, run_convolution<double>);
+}
+
+}  // namespace gradgate::cpu

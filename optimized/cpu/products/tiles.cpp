@@ -1,0 +1,175 @@
+#include "optimized/cpu/products/tiles.hpp"
+
+#include "optimized/cpu/runtime/dispatch.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "optimized/cpu/products/tiles.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "optimized/cpu/runtime/lanes-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace gradgate::cpu::HWY_NAMESPACE {
+namespace {
+
+// Two vectors in each of six rows: twelve sums, which with the factors fill AVX2's registers.
+template <class T>
+constexpr std::int64_t kWidth = 2 * kLanes<T>;
+
+// Four rows of b that follow one another in memory, into a panel. False where that has no vector
+// form.
+template <class T>
+HWY_INLINE bool pack_transposed([[maybe_unused]] const T* source,
+                                [[maybe_unused]] const std::int64_t* columns,
+                                [[maybe_unused]] T* rows) {
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (sizeof(T) == 4) {
+    const hn::Full128<T> tag;
+    for (std::int64_t column = 0; column < kWidth<T>; column += 4) {
+      const auto first = hn::LoadU(tag, source + columns[column]);
+      const auto second = hn::LoadU(tag, source + columns[column + 1]);
+      const auto third = hn::LoadU(tag, source + columns[column + 2]);
+      const auto fourth = hn::LoadU(tag, source + columns[column + 3]);
+      const auto low_even = hn::InterleaveLower(tag, first, third);
+      const auto low_odd = hn::InterleaveLower(tag, second, fourth);
+      const auto high_even = hn::InterleaveUpper(tag, first, third);
+      const auto high_odd = hn::InterleaveUpper(tag, second, fourth);
+      T* target = rows + column;
+      hn::Store(hn::InterleaveLower(tag, low_even, low_odd), tag, target);
+      hn::Store(hn::InterleaveUpper(tag, low_even, low_odd), tag, target + kWidth<T>);
+      hn::Store(hn::InterleaveLower(tag, high_even, high_odd), tag, target + 2 * kWidth<T>);
+      hn::Store(hn::InterleaveUpper(tag, high_even, high_odd), tag, target + 3 * kWidth<T>);
+    }
+    return true;
+  }
+#endif
+  return false;
+}
+
+template <class T>
+void pack_scattered(const Matrix<const T>& b, T* panel) {
+  std::int64_t columns[kWidth<T>];
+  for (std::int64_t column = 0; column < kWidth<T>; ++column) {
+    columns[column] = b.columns[std::min(column, b.columns.count - 1)];
+  }
+  for (std::int64_t row = 0; row < b.rows.count; ++row) {
+    const T* source = b.data + b.rows[row];
+    T* target = panel + row * kWidth<T>;
+    if (are_adjacent(b.rows, row, 4) && pack_transposed(source, columns, target)) {
+      row += 3;
+      continue;
+    }
+    HWY_UNROLL(8)
+    for (std::int64_t column = 0; column < kWidth<T>; ++column)
+      target[column] = source[columns[column]];
+  }
+}
+
+// Some rows at a time across all panels, since the processor fetches ahead only along a row.
+template <class T>
+void pack(const Matrix<const T>& b, T* panels) {
+  constexpr std::int64_t kRowsAtOnce = 8;
+  const hn::ScalableTag<T> tag;
+  const std::int64_t depth = b.rows.count;
+  bool is_dense[kMostPanels];
+  for (std::int64_t first = 0; first < b.columns.count; first += kWidth<T>) {
+    if ((is_dense[first / kWidth<T>] = are_adjacent(b.columns, first, kWidth<T>))) continue;
+    pack_scattered(b.some_columns(first, kWidth<T>), panels + first * depth);
+  }
+  for (std::int64_t top = 0; top < depth; top += kRowsAtOnce) {
+    for (std::int64_t first = 0; first < b.columns.count; first += kWidth<T>) {
+      if (!is_dense[first / kWidth<T>]) continue;
+      const T* source = b.data + b.columns[first];
+      T* target = panels + first * depth + top * kWidth<T>;
+      for (std::int64_t row = top; row < std::min(top + kRowsAtOnce, depth); ++row) {
+        hn::Store(hn::LoadU(tag, source + b.rows[row]), tag, target);
+        hn::Store(hn::LoadU(tag, source + b.rows[row] + kLanes<T>), tag, target + kLanes<T>);
+        target += kWidth<T>;
+      }
+    }
+  }
+}
+
+template <class T>
+HWY_NOINLINE void write_scattered(const T* tile, const Matrix<T>& result, Writing writing) {
+  T* rows[kTileRows];
+  for (std::int64_t row = 0; row < result.rows.count; ++row)
+    rows[row] = result.data + result.rows[row];
+  for (std::int64_t column = 0; column < result.columns.count; ++column) {
+    const std::int64_t offset = result.columns[column];
+    for (std::int64_t row = 0; row < result.rows.count; ++row) {
+      T& element = rows[row][offset];
+      element = tile[row * kWidth<T> + column] + (writing == Writing::add ? element : T(0));
+    }
+  }
+}
+
+template <class T>
+void multiply_strip(const Strip<T>& strip) {
+  using Tag = hn::ScalableTag<T>;
+  const Tag tag;
+  const Matrix<T> result = strip.result;
+  const std::int64_t step = strip.step;
+  const T* a_rows[kTileRows];
+  T* rows[kTileRows];
+  HWY_UNROLL(6)
+  for (std::int64_t row = 0; row < kTileRows; ++row) {
+    a_rows[row] = strip.a_rows[row];
+    rows[row] = result.data + result.rows[std::min(row, result.rows.count - 1)];
+  }
+  const T* panel = strip.panels;
+  for (std::int64_t first = 0; first < result.columns.count; first += kWidth<T>) {
+    const std::int64_t offset = result.columns[first];
+    hn::Vec<Tag> left[kTileRows], right[kTileRows];
+    HWY_UNROLL(6)
+    for (std::int64_t row = 0; row < kTileRows; ++row) {
+      __builtin_prefetch(rows[row] + offset + kWidth<T> - 1, 1);
+      left[row] = right[row] = hn::Zero(tag);
+    }
+    std::int64_t place = 0;
+    HWY_UNROLL(2)
+    for (const T* end = panel + strip.depth * kWidth<T>; panel < end; panel += kWidth<T>) {
+      const auto b_left = hn::Load(tag, panel), b_right = hn::Load(tag, panel + kLanes<T>);
+      HWY_UNROLL(6)
+      for (std::int64_t row = 0; row < kTileRows; ++row) {
+        const auto factor = hn::Set(tag, a_rows[row][place]);
+        left[row] = hn::MulAdd(factor, b_left, left[row]);
+        right[row] = hn::MulAdd(factor, b_right, right[row]);
+      }
+      place += step;
+    }
+
+    HWY_ALIGN T tile[kTileRows * kWidth<T>];
+    const bool is_dense = strip.is_dense[first / kWidth<T>];
+    const bool adds = is_dense && strip.writing == Writing::add;
+    HWY_UNROLL(6)
+    for (std::int64_t row = 0; row < kTileRows; ++row) {
+      if (row >= result.rows.count) break;
+      T* target = is_dense ? rows[row] + offset : tile + row * kWidth<T>;
+      hn::StoreU(adds ? left[row] + hn::LoadU(tag, target) : left[row], tag, target);
+      target += kLanes<T>;
+      hn::StoreU(adds ? right[row] + hn::LoadU(tag, target) : right[row], tag, target);
+    }
+    if (!is_dense) write_scattered(tile, result.some_columns(first, kWidth<T>), strip.writing);
+  }
+}
+
+template <class T>
+constexpr TileKernels<T> kKernels = {kWidth<T>, pack<T>, multiply_strip<T>};
+
+}  // namespace
+
+TileKernels<float> float_tile_kernels() { return kKernels<float>; }
+TileKernels<double> double_tile_kernels() { return kKernels<double>; }
+
+}  // namespace gradgate::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace gradgate::cpu {
+
+GRADGATE_EXPORT_KERNELS(TileKernels, float_tile_kernels, double_tile_kernels)
+
+}  // namespace gradgate::cpu
+#endif

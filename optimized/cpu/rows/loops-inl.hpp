@@ -1,0 +1,146 @@
+// Sums and maps over one row of any length, in one pass. Included once for each dispatch target.
+//
+// A body takes a place, and reads each of its rows there with place(row).
+#if defined(GRADGATE_CPU_ROW_LOOPS_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef GRADGATE_CPU_ROW_LOOPS_INL
+#undef GRADGATE_CPU_ROW_LOOPS_INL
+#else
+#define GRADGATE_CPU_ROW_LOOPS_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <array>
+
+#include "optimized/cpu/runtime/compensated_sum.hpp"
+#include "optimized/cpu/runtime/lanes-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace gradgate::cpu::HWY_NAMESPACE {
+
+template <class T>
+using Whole = hn::ScalableTag<T>;
+
+template <class T>
+struct Place {
+  std::int64_t index;
+
+  HWY_INLINE hn::Vec<Whole<T>> operator()(const T* row) const {
+    return hn::LoadU(Whole<T>(), row + index);
+  }
+  HWY_INLINE void store(hn::Vec<Whole<T>> values, T* row) const {
+    hn::StoreU(values, Whole<T>(), row + index);
+  }
+  // The row need not exist.
+  HWY_INLINE void fetch(const T* row, std::int64_t later) const {
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(row) +
+                                                     (index + later) * sizeof(T)));
+  }
+};
+
+template <class T>
+HWY_NOINLINE void copy_few(const T* source, std::int64_t count, T* target) {
+  for (std::int64_t lane = 0; lane < kLanes<T>; ++lane) {
+    if (lane < count) target[lane] = source[lane];
+  }
+}
+
+// The last elements, which fill no vector. They lie in its highest lanes, below which come the
+// elements before them, or zeros. A store leaves those as they are.
+template <class T>
+struct LastPlace {
+  std::int64_t count;  // Of the whole row.
+
+  HWY_INLINE auto is_earlier() const {
+    return hn::FirstN(Whole<T>(), kLanes<T> - count % kLanes<T>);
+  }
+
+  HWY_INLINE hn::Vec<Whole<T>> operator()(const T* row) const {
+    if (count > kLanes<T>) return hn::LoadU(Whole<T>(), row + count - kLanes<T>);
+    T padded[2 * kLanes<T>] = {};
+    copy_few(row, count, padded + kLanes<T> - count);
+    return hn::LoadU(Whole<T>(), padded);
+  }
+  HWY_INLINE void store(hn::Vec<Whole<T>> values, T* row) const {
+    if (count > kLanes<T>) {
+      T* last = row + count - kLanes<T>;
+      return hn::StoreU(hn::IfThenElse(is_earlier(), hn::LoadU(Whole<T>(), last), values),
+                        Whole<T>(), last);
+    }
+    T padded[2 * kLanes<T>];
+    hn::StoreU(values, Whole<T>(), padded);
+    copy_few(padded + kLanes<T> - count, count, row);
+  }
+  HWY_INLINE void fetch(const T* /*row*/, std::int64_t /*later*/) const {}
+};
+
+// The result may be one of the body's rows. If it streams, it goes past the cache where it is
+// aligned for that, and finish_streams must follow.
+template <class T, class Body>
+HWY_INLINE void map_row(std::int64_t count, T* result, bool streams, const Body& body) {
+  const std::int64_t whole = count - count % kLanes<T>;
+  // Before the rest, whose stores its loads would have to wait for.
+  if (whole < count) LastPlace<T>{count}.store(body(LastPlace<T>{count}), result);
+  streams = streams && whole == count &&
+            reinterpret_cast<std::uintptr_t>(result) % (kLanes<T> * sizeof(T)) == 0;
+  for (std::int64_t index = 0; index < whole; index += kLanes<T>) {
+    const auto values = body(Place<T>{index});
+    streams ? hn::Stream(values, Whole<T>(), result + index)
+            : Place<T>{index}.store(values, result);
+  }
+}
+
+// The body gives an array of terms, one for each sum. A term meets at most 15 roundings in its own
+// type, at any length.
+template <std::size_t kSums, class T, class Body>
+HWY_INLINE std::array<double, kSums> sum_row(std::int64_t count, const Body& body) {
+  constexpr std::int64_t kStep = 2 * kLanes<T>, kBlock = 8 * kStep, kLongBlock = 4 * kBlock;
+  const Whole<T> tag;
+  const std::int64_t whole = count - count % kLanes<T>;
+  hn::Vec<Whole<T>> totals[kSums], blocks[kSums];
+  const auto each = [](const auto& visit) GRADGATE_VECTOR_LAMBDA {
+    HWY_UNROLL(2)
+    for (std::size_t sum = 0; sum < kSums; ++sum) visit(sum);
+  };
+  each([&](std::size_t sum) GRADGATE_VECTOR_LAMBDA { totals[sum] = hn::Zero(tag); });
+  if (whole < count) {
+    const LastPlace<T> last{count};
+    const auto terms = body(last);
+    each([&](std::size_t sum) GRADGATE_VECTOR_LAMBDA {
+      totals[sum] = hn::IfThenZeroElse(last.is_earlier(), terms[sum]);
+    });
+  }
+  const std::int64_t paired = whole - whole % kStep;
+  if (paired < whole) {
+    const auto terms = body(Place<T>{paired});
+    each([&](std::size_t sum) GRADGATE_VECTOR_LAMBDA { totals[sum] = totals[sum] + terms[sum]; });
+  }
+  std::array<CompensatedSum, kSums> wide;
+  for (std::int64_t index = 0; index < paired;) {
+    if (index > 0 && index % kLongBlock == 0) {
+      each([&](std::size_t sum) GRADGATE_VECTOR_LAMBDA {
+        wide[sum].add(hn::GetLane(hn::SumOfLanes(tag, totals[sum])));
+        totals[sum] = hn::Zero(tag);
+      });
+    }
+    each([&](std::size_t sum) GRADGATE_VECTOR_LAMBDA { blocks[sum] = hn::Zero(tag); });
+    for (const std::int64_t end = std::min(index + kBlock, paired); index < end; index += kStep) {
+      const auto first = body(Place<T>{index}), second = body(Place<T>{index + kLanes<T>});
+      each([&](std::size_t sum)
+               GRADGATE_VECTOR_LAMBDA { blocks[sum] = blocks[sum] + (first[sum] + second[sum]); });
+    }
+    each([&](std::size_t sum) GRADGATE_VECTOR_LAMBDA { totals[sum] = totals[sum] + blocks[sum]; });
+  }
+  std::array<double, kSums> sums;
+  each([&](std::size_t sum) GRADGATE_VECTOR_LAMBDA {
+    sums[sum] = hn::GetLane(hn::SumOfLanes(tag, totals[sum]));
+    if (paired > kLongBlock) sums[sum] += wide[sum].value();
+  });
+  return sums;
+}
+
+}  // namespace gradgate::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
