@@ -16,6 +16,7 @@ set_target_properties(gradgate-worker PROPERTIES
 add_library(gradgate_conformance STATIC
             backends/frameworks.cpp backends/locate.cpp backends/worker_backend.cpp
             backends/worker_process.cpp
+            bench/bench.cpp bench/layers.cpp bench/peaks.cpp
             cases/case.cpp cases/case_folder.cpp cases/case_id.cpp cases/folder_entry.cpp
             cases/manifest.cpp cases/npy.cpp cases/spelling.cpp
             checks/checker.cpp checks/comparison.cpp checks/exact.cpp checks/execution.cpp
@@ -38,7 +39,9 @@ set_source_files_properties(report.cpp PROPERTIES COMPILE_DEFINITIONS
                             GRADGATE_VERSION="${PROJECT_VERSION}")
 # These run once or seldom, and compile in half the time unoptimized.
 set_source_files_properties(gate/baseline_file.cpp gate/decision.cpp gate/drafting.cpp gate/merge.cpp
-                            corpus.cpp scope.cpp PROPERTIES COMPILE_OPTIONS -O0)
+                            bench/bench.cpp bench/layers.cpp corpus.cpp scope.cpp
+                            PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(bench/peaks.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 add_dependencies(gradgate_conformance gradgate-worker)
 
 add_subdirectory(zoo)

@@ -13,6 +13,7 @@
 #include "conformance/accuracy.hpp"
 #include "conformance/error_map.hpp"
 #include "conformance/machine.hpp"
+#include "conformance/timing.hpp"
 
 namespace gradgate {
 
@@ -177,7 +178,7 @@ struct Shard {
 };
 
 struct Results {
-  std::string command;  // "run", "verify" or "replay".
+  std::string command;  // "run", "verify", "replay" or "bench".
   std::string version;
   std::optional<std::uint64_t> seed;
   std::string level;
@@ -194,6 +195,7 @@ struct Results {
   Machines machines;
   std::string baseline;  // Its path, if one was given.
   std::optional<Shard> shard;
+  std::vector<Timing> timings;
 
   Counts summary() const {
     Counts sum;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "conformance/report.hpp"
+#include "conformance/unmatched.hpp"
 #include "reference/errors.hpp"
 
 namespace gradgate {
@@ -37,21 +38,6 @@ void note_gaps(const std::string& backend, const std::vector<Subject>& subjects,
   }
   for (const DType dtype : selection.dtypes) {
     require(name_of(dtype), [&](const Subject& one) { return one.dtype == dtype; });
-  }
-}
-
-void note_unmatched(const std::vector<Subject>& subjects, const Selection& selection,
-                    Results& results) {
-  for (const std::string& pattern : selection.ops) {
-    if (std::ranges::none_of(
-            subjects, [&](auto& one) { return std::ranges::count(one.patterns, pattern) > 0; })) {
-      results.unchecked.push_back("no case matched --op " + pattern);
-    }
-  }
-  for (const DType dtype : selection.dtypes) {
-    if (std::ranges::count(subjects, dtype, &Subject::dtype) == 0) {
-      results.unchecked.push_back("no case matched --dtype " + name_of(dtype));
-    }
   }
 }
 
@@ -112,7 +98,11 @@ Scope::Scope(const Catalogue& catalogue, Selection asked, Level level, std::uint
 void Scope::review(Results& results) const {
   results.notes.insert(results.notes.end(), misfits.begin(), misfits.end());
   note_groups(results);
-  if (!results.shard) note_unmatched(subjects, selection, results);
+  if (!results.shard) {
+    for (const std::string& option : unmatched(subjects, selection)) {
+      results.unchecked.push_back("no case matched " + option);
+    }
+  }
   const bool is_whole = results.complete && !results.shard;
   for (const BackendSummary& backend : results.backends) {
     if (!backend.available) {

@@ -6,11 +6,13 @@ find_package(nlohmann_json 3.10 REQUIRED)
 add_custom_command(OUTPUT html_assets.cpp
                    COMMAND ${CMAKE_COMMAND} -DOUTPUT=html_assets.cpp
                            -P ${CMAKE_CURRENT_SOURCE_DIR}/html/embed.cmake
-                   DEPENDS html/embed.cmake html/drawing.js html/page.css html/page.js VERBATIM)
+                   DEPENDS html/embed.cmake html/drawing.js html/page.css html/page.js html/speed.js
+                   VERBATIM)
 
 add_library(gradgate_reports STATIC
-            html/findings.cpp html/matrix.cpp html/page.cpp html/summary.cpp html_assets.cpp
-            changes.cpp json.cpp json_figures.cpp junit.cpp markdown.cpp terminal.cpp wording.cpp)
+            html/findings.cpp html/matrix.cpp html/page.cpp html/speed.cpp html/summary.cpp
+            html_assets.cpp changes.cpp json.cpp json_figures.cpp junit.cpp markdown.cpp speed.cpp
+            terminal.cpp wording.cpp)
 target_link_libraries(gradgate_reports
                       PUBLIC gradgate_headers PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
 

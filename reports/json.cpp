@@ -100,6 +100,7 @@ std::string json_report(const Results& results) {
   for (const Group& group : results.groups) json["groups"].push_back(group_json(group));
   json["findings"] = Json::array();
   for (const Finding& finding : results.findings) json["findings"].push_back(finding_json(finding));
+  if (!results.timings.empty()) json["timings"] = results.timings;
   json["errors"] = results.errors;
   json["unchecked"] = results.unchecked;
   json["notes"] = results.notes;

@@ -161,4 +161,48 @@ void from_json(const Json& json, Machine& machine) {
              json.at("compiler").get<std::string>()};
 }
 
+void to_json(Json& json, const Timing& timing) {
+  json = {{"backend", timing.backend},
+          {"op", timing.op},
+          {"dtype", timing.dtype},
+          {"layer", timing.layer},
+          {"threads", timing.threads},
+          {"case", timing.case_id},
+          {"worst_error", real_to_json(timing.worst_error)},
+          {"repeats", timing.repeats},
+          {"median", timing.median},
+          {"lower_quartile", timing.lower_quartile},
+          {"upper_quartile", timing.upper_quartile},
+          {"whole_call", timing.is_whole_call},
+          {"bytes", timing.bytes},
+          {"operations", timing.operations},
+          {"peak_bytes", timing.peak_bytes},
+          {"peak_operations", timing.peak_operations}};
+}
+
+void from_json(const Json& json, Timing& timing) {
+  const auto amount = [&](const char* key) {
+    const auto value = json.at(key).get<double>();
+    require(value >= 0 && value < 1e30, fmt::format("{} must be from 0 to 1e30", key));
+    return value;
+  };
+  json.at("backend").get_to(timing.backend);
+  json.at("op").get_to(timing.op);
+  json.at("dtype").get_to(timing.dtype);
+  json.at("layer").get_to(timing.layer);
+  timing.threads = integer_from(json.at("threads"), 1, "threads");
+  json.at("case").get_to(timing.case_id);
+  timing.worst_error = real_from_json(json.at("worst_error"));
+  timing.repeats = integer_from(json.at("repeats"), 1, "repeats");
+  timing.median = amount("median");
+  require(timing.median > 0, "median must be above 0");
+  timing.lower_quartile = amount("lower_quartile");
+  timing.upper_quartile = amount("upper_quartile");
+  json.at("whole_call").get_to(timing.is_whole_call);
+  timing.bytes = amount("bytes");
+  timing.operations = amount("operations");
+  timing.peak_bytes = amount("peak_bytes");
+  timing.peak_operations = amount("peak_operations");
+}
+
 }  // namespace gradgate

@@ -1,5 +1,5 @@
 // The parts of results.json that the HTML report draws: a group's "accuracy", a finding's "maps"
-// and the run's "machines". Files from before them lack these keys.
+// and the run's "machines" and "timings". Files from before them lack these keys.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
@@ -7,6 +7,7 @@
 #include "conformance/accuracy.hpp"
 #include "conformance/error_map.hpp"
 #include "conformance/machine.hpp"
+#include "conformance/timing.hpp"
 
 namespace gradgate {
 
@@ -23,5 +24,7 @@ void to_json(nlohmann::ordered_json& json, const ErrorMap& map);
 void from_json(const nlohmann::ordered_json& json, ErrorMap& map);
 void to_json(nlohmann::ordered_json& json, const Machine& machine);
 void from_json(const nlohmann::ordered_json& json, Machine& machine);
+void to_json(nlohmann::ordered_json& json, const Timing& timing);
+void from_json(const nlohmann::ordered_json& json, Timing& timing);
 
 }  // namespace gradgate

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "reports/reports.hpp"
+#include "reports/speed.hpp"
 #include "reports/wording.hpp"
 
 namespace gradgate {
@@ -87,6 +88,27 @@ std::string backend_table(const Results& results) {
   return text + rest_line(results.backends.size(), kMostItems);
 }
 
+std::string speed_text(const Results& results) {
+  constexpr std::size_t kMostRows = 100;
+  std::string text;
+  std::size_t shown = 0;
+  for (const SpeedTable& table : speed_tables(results)) {
+    if (shown == kMostRows) break;
+    std::string rule = "|";
+    text += "\n### Speed of " + inline_text(table.title) + "\n\n|";
+    for (std::size_t column = 0; column < kSpeedColumns.size(); ++column) {
+      text += fmt::format(" {} |", kSpeedColumns[column]);
+      rule += is_text_column(column) ? "---|" : "--:|";
+    }
+    text += "\n" + rule + "\n";
+    for (std::size_t row = 0; row < table.rows.size() && shown < kMostRows; ++row, ++shown) {
+      for (const std::string& cell : table.rows[row].cells) text += "| " + inline_text(cell) + " ";
+      text += "|\n";
+    }
+  }
+  return text + rest_line(results.timings.size(), kMostRows) + list("Peaks", speed_notes(results));
+}
+
 }  // namespace
 
 std::string markdown_report(const Results& results) {
@@ -94,7 +116,7 @@ std::string markdown_report(const Results& results) {
   if (results.seed) {
     text += fmt::format(" (level {}, seed {})", inline_text(results.level), *results.seed);
   }
-  text += "\n" + backend_table(results);
+  text += "\n" + backend_table(results) + speed_text(results);
 
   std::size_t failures = 0;
   std::vector<std::string> known;

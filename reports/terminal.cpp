@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "reports/reports.hpp"
+#include "reports/speed.hpp"
 #include "reports/wording.hpp"
 
 namespace gradgate {
@@ -35,6 +36,8 @@ class Terminal {
     for (const BackendSummary& backend : results_.backends) {
       if (backend.available) add_groups(backend);
     }
+    for (const SpeedTable& table : speed_tables(results_)) add_timings(table);
+    for (const std::string& note : speed_notes(results_)) text_ += indented(note) + "\n";
     add_findings();
     for (const Finding& finding : results_.findings) {
       if (!finding.known.empty()) text_ += "known: " + indented(known_text(finding)) + "\n";
@@ -87,6 +90,28 @@ class Terminal {
     if (declined > 0) {
       text_ += "  and " + counted(declined, "group") + " of an op and a type, wholly unsupported\n";
     }
+    text_ += "\n";
+  }
+
+  void add_timings(const SpeedTable& table) {
+    std::array<std::size_t, kSpeedColumns.size()> widths{};
+    for (std::size_t column = 0; column < widths.size(); ++column) {
+      widths[column] = std::string_view(kSpeedColumns[column]).size();
+      for (const SpeedRow& row : table.rows) {
+        widths[column] = std::max(widths[column], row.cells[column].size());
+      }
+    }
+    const auto add_line = [&](const auto& cells) {
+      for (std::size_t column = 0; column < widths.size(); ++column) {
+        const std::string cell = indented(cells[column]);
+        text_ += is_text_column(column) ? fmt::format("  {:<{}}", cell, widths[column])
+                                        : fmt::format("  {:>{}}", cell, widths[column]);
+      }
+      text_ += "\n";
+    };
+    text_ += "speed of " + indented(table.title) + "\n";
+    add_line(kSpeedColumns);
+    for (const SpeedRow& row : table.rows) add_line(row.cells);
     text_ += "\n";
   }
 

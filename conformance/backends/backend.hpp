@@ -37,7 +37,8 @@ struct Frame {
   std::vector<OperandFrame> outputs;
   int threads = 1;
   std::uint64_t arena_size = 0;
-  std::byte made_poison{0xff};  // Fills what make_output returns.
+  std::byte made_poison{0xff};      // Fills what make_output returns.
+  std::uint32_t timed_repeats = 0;  // If not 0, the work is done so often, and timed.
 };
 
 struct MadeOutput {
@@ -58,6 +59,8 @@ struct Answer {
   std::string message;
   std::string log;
   std::vector<MadeOutput> made_outputs;  // Those asked for through make_output, in order.
+  std::vector<double> seconds;           // Of each timed repeat.
+  bool has_own_clock = false;            // They were measured by the backend, without its copies.
 };
 
 struct Declaration {

@@ -5,9 +5,10 @@
 #include <algorithm>
 #include <array>
 #include <cfenv>
+#include <chrono>
 #include <cmath>
 #include <cstring>
-#include <deque>
+#include <list>
 
 #include "reference/errors.hpp"
 #include "reference/text.hpp"
@@ -36,6 +37,11 @@ class MadeOutputs {
     } catch (const std::exception&) {
       return nullptr;
     }
+  }
+
+  void clear() {
+    pending_.clear();
+    bytes_ = 0;
   }
 
   void deliver(Answer& answer) const {
@@ -74,7 +80,7 @@ class MadeOutputs {
   }
 
   std::byte poison_;
-  std::deque<Pending> pending_;
+  std::list<Pending> pending_;
   std::uint64_t bytes_ = 0;
 };
 
@@ -108,7 +114,7 @@ class ItemViews {
   }
 
  private:
-  std::deque<Shape> strides_;
+  std::list<Shape> strides_;
   std::vector<gradgate_tensor> views_;
 };
 
@@ -283,7 +289,7 @@ std::optional<Declaration> Plugin::declare(const std::string& op, DType dtype) {
 }
 
 Answer Plugin::run(const Frame& frame, std::byte* arena) {
-  std::deque<ItemViews> lists;
+  std::list<ItemViews> lists;
   const auto in_arena = [&](const OperandFrame& operand) {
     gradgate_operand view = operand_view(operand, arena);
     if (operand.type.items) lists.emplace_back(*operand.type.items, view);
@@ -307,12 +313,30 @@ Answer Plugin::run(const Frame& frame, std::byte* arena) {
                            .message = message.view(),
                            .make_output = MadeOutputs::make,
                            .host = &made};
-  const gradgate_status status = table_.run(state_, &call);
+  std::vector<double> seconds(frame.timed_repeats);
+  // Outputs that are made would pile up over the repeats of one call.
+  const bool has_own_clock = table_.time != nullptr && !frame.outputs.empty();
+  gradgate_status status = GRADGATE_OK;
+  if (seconds.empty()) {
+    status = table_.run(state_, &call);
+  } else if (has_own_clock) {
+    status = table_.time(state_, &call, seconds.data(), seconds.size());
+  } else {
+    for (std::size_t repeat = 0; repeat < seconds.size() && status == GRADGATE_OK; ++repeat) {
+      made.clear();
+      const auto start = std::chrono::steady_clock::now();
+      status = table_.run(state_, &call);
+      seconds[repeat] =
+          std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    }
+  }
   if (!rounds_to_nearest()) {
     std::fesetround(FE_TONEAREST);
     return {Answer::broke, "left the rounding mode changed"};
   }
   Answer answer = to_answer(status, message.text());
+  answer.seconds = std::move(seconds);
+  answer.has_own_clock = has_own_clock;
   if (answer.status == Answer::ok) made.deliver(answer);
   return answer;
 }

@@ -34,6 +34,7 @@ void Writer::write(const Tensor& tensor) {
 }
 
 void Reader::read(Attributes& attributes) {
+  attributes = {};
   const std::array<AttributeValue, 5> kinds = {false, std::int64_t{}, 0.0, std::string(), Shape()};
   for (auto count = next<std::size_t>(); count > 0; --count) {
     const auto name = next<std::string>();

@@ -53,7 +53,7 @@ void fields(Archive& archive, OperandFrame& value) {
 template <class Archive>
 void fields(Archive& archive, Frame& value) {
   archive(value.op, value.dtype, value.attributes, value.inputs, value.outputs, value.threads,
-          value.arena_size, value.made_poison);
+          value.arena_size, value.made_poison, value.timed_repeats);
 }
 
 template <class Archive>
@@ -63,7 +63,7 @@ void fields(Archive& archive, MadeOutput& value) {
 
 template <class Archive>
 void fields(Archive& archive, Answer& value) {
-  archive(value.status, value.message, value.made_outputs);
+  archive(value.status, value.message, value.made_outputs, value.seconds, value.has_own_clock);
 }
 
 template <class Archive>
@@ -80,6 +80,7 @@ class Writer {
   template <class... Values>
   static std::string message(const Values&... values) {
     Writer writer;
+    writer.bytes_.reserve(kUsualLength);
     writer(Length{}, values...);
     const Length length = writer.bytes_.size() - sizeof(Length);
     std::memcpy(writer.bytes_.data(), &length, sizeof length);
@@ -92,6 +93,8 @@ class Writer {
   }
 
  private:
+  static constexpr std::size_t kUsualLength = 2048;
+
   template <class Value>
   void write(const Value& value) {
     if constexpr (std::is_scalar_v<Value>) {
@@ -104,7 +107,11 @@ class Writer {
   template <class Item>
   void write(const std::vector<Item>& items) {
     write(items.size());
-    for (const Item& item : items) write(item);
+    if constexpr (std::is_arithmetic_v<Item>) {
+      bytes_.append(reinterpret_cast<const char*>(items.data()), items.size() * sizeof(Item));
+    } else {
+      for (const Item& item : items) write(item);
+    }
   }
 
   template <class Held>
@@ -151,12 +158,16 @@ class Reader {
   void read(std::vector<Item>& items) {
     const auto count = next<std::size_t>();
     if (count > rest_.size()) throw Garbled();
-    for (std::size_t index = 0; index < count; ++index) read(items.emplace_back());
+    // What is read into again keeps its memory, and a garbled count takes none.
+    if (count < items.size()) items.resize(count);
+    for (std::size_t index = 0; index < count; ++index) {
+      read(index < items.size() ? items[index] : items.emplace_back());
+    }
   }
 
   template <class Held>
   void read(std::optional<Held>& value) {
-    if (next<bool>()) value = next<Held>();
+    value = next<bool>() ? std::optional(next<Held>()) : std::nullopt;
   }
 
   void read(bool& flag) { flag = next<std::uint8_t>() != 0; }

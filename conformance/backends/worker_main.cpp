@@ -39,8 +39,12 @@ void prepare_process() {
 
 void serve(Plugin& plugin) {
   Arena arena{Descriptor(wire::kArena)};
+  Frame frame;
   for (wire::Inbox inbox;; inbox.clear()) {
     while (!inbox.is_complete()) {
+      // Waiting in recv would also wake this process when the driver takes its last reply.
+      pollfd socket{wire::kSocket, POLLIN, 0};
+      poll(&socket, 1, -1);
       if (!inbox.fill(wire::kSocket)) return;
     }
     wire::Reader reader = inbox.reader();
@@ -52,7 +56,7 @@ void serve(Plugin& plugin) {
       wire::send(wire::kSocket,
                  wire::Writer::message(declared.has_value(), declared.value_or(Declaration())));
     } else {
-      const auto frame = reader.next<Frame>();
+      reader(frame);
       wire::send(wire::kSocket,
                  wire::Writer::message(plugin.run(frame, arena.reserve(frame.arena_size))));
     }

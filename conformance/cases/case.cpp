@@ -61,6 +61,27 @@ double memory_needed(const TensorType& type, const Layout& layout) {
   return (is_sparse(type, layout) ? std::min(span, count * kPageBytes) : span) + 2 * size * count;
 }
 
+// What the reference works in. An exact one holds its own copy of the outputs.
+double working_memory(const Case& description) {
+  const Op& op = *description.op;
+  if (description.is_invalid) return 0;
+  double elements = 0;
+  double output_bytes = 0;
+  for (const CaseInput& input : description.inputs) {
+    elements += static_cast<double>(element_count(input.type.shape));
+  }
+  for (const CaseOutput& output : description.outputs) {
+    elements += static_cast<double>(element_count(output.type.shape));
+    output_bytes += static_cast<double>(output.type.byte_count());
+  }
+  if (op.exact) return output_bytes;
+  const double scalars = op.held_scalars
+                             ? op.held_scalars(description.attributes, description.input_types())
+                             : kUsualHeldScalars * elements;
+  return scalars *
+         (description.dtype == DType::f64 ? sizeof(Bounded<Extended>) : sizeof(Bounded<double>));
+}
+
 Tensor make_input(const CaseInput& input, std::uint64_t key) {
   if (!input.layout.is_broadcast(input.type.shape))
     return make_values(input.type, input.recipe, key);
@@ -113,6 +134,8 @@ bool Layout::is_broadcast(const Shape& shape) const {
 
 Case Case::dense(const Op& op, DType dtype, Attributes attributes, const TensorTypes& inputs) {
   Case result{&op, dtype, std::move(attributes)};
+  result.inputs.reserve(inputs.size());
+  result.outputs.reserve(op.outputs.size());
   for (std::size_t index = 0; index < inputs.size(); ++index) {
     result.inputs.push_back(
         {inputs[index], Layout::dense(inputs[index].shape), op.inputs[index].plain_values});
@@ -189,7 +212,7 @@ void validate(const Case& description) {
 }
 
 void require_memory(const Case& description, std::uint64_t limit) {
-  double needed = 0;
+  double needed = working_memory(description);
   for (const auto& input : description.inputs) needed += memory_needed(input.type, input.layout);
   for (const auto& output : description.outputs)
     needed += memory_needed(output.type, output.layout);
@@ -214,6 +237,7 @@ Trial Trial::from_recipes(Case description) {
     trial.inputs = composed_inputs(source);
     return trial;
   }
+  trial.inputs.reserve(op.inputs.size());
   for (std::size_t index = 0; index < op.inputs.size(); ++index) {
     const CaseInput& input = source.inputs[index];
     trial.inputs.push_back(make_input(input, stream_key(source.seed, op.inputs[index].name)));

@@ -108,15 +108,15 @@ Outcome check_rejection(const Answer& answer, const std::string& cause) {
   return outcome;
 }
 
-std::optional<Evidence> find_difference(const Op& op, const Execution& first,
-                                        const Execution& second) {
+std::optional<Evidence> find_difference(const Op& op, const RecordedOutputs& first,
+                                        const RecordedOutputs& second) {
   for (std::size_t output = 0; output < op.outputs.size(); ++output) {
-    if (!first.outputs[output]) continue;
-    if (first.outputs[output]->type() != second.outputs[output]->type()) {
+    if (!first[output]) continue;
+    if (first[output]->type() != second[output]->type()) {
       return Evidence{op.outputs[output].name,
                       "has another shape in a second call on the same inputs"};
     }
-    if (auto difference = first_difference(*first.outputs[output], *second.outputs[output])) {
+    if (auto difference = first_difference(*first[output], *second[output])) {
       return Evidence{op.outputs[output].name,
                       "differs between two calls on the same inputs, and atomics are not declared",
                       std::move(difference)};
@@ -155,14 +155,46 @@ Liberties Checker::liberties(const Op& op, DType dtype) {
   return declared && gate_.allows_liberties ? declared->liberties : Liberties();
 }
 
-Execution Checker::call(const Trial& trial, Poison poison, Patience& patience) {
+Execution Checker::call(const Trial& trial, Frame& frame, Poison poison, Patience& patience,
+                        const RecordedOutputs& earlier) {
   const double seconds = patience.seconds(gate_, trial.description.largest_operand());
-  Execution execution = execute(*backend_, trial, poison, seconds);
+  Execution execution = execute(*backend_, trial, frame, poison, seconds, earlier);
   patience.note(execution);
   return execution;
 }
 
 Outcome Checker::check(const Trial& trial, Patience& patience, Tier tier) {
+  Outcome outcome = check_calls(trial, patience, tier);
+  backend_->arena().trim();
+  return outcome;
+}
+
+Outcome Checker::time(const Trial& trial, const RecordedOutputs& checked, std::uint32_t repeats,
+                      double expected_seconds, Answer& timed) {
+  const Case& description = trial.description;
+  Frame frame = frame_of(description);
+  frame.timed_repeats = repeats;
+  // Even the slowest kernel is called a few times.
+  const double timeout = 3 * Patience().seconds(gate_, description.largest_operand()) +
+                         kSlowestCallMargin * expected_seconds;
+  Execution execution = execute(*backend_, trial, frame, kNanPoison, timeout, checked);
+  if (execution.answer.status != Answer::ok) return outcome_of(execution.answer);
+  if (execution.damage) return Outcome::failure(Check::memory, *execution.damage);
+  timed = std::move(execution.answer);
+  if (execution.is_as_earlier) return {};
+  std::optional<Evidence> difference = find_difference(*description.op, checked, execution.outputs);
+  if (!difference) return {};
+  if (declaration(*description.op, description.dtype)->has_atomics) {
+    Outcome again = judge(trial, execution.outputs, gate_.arithmetic,
+                          liberties(*description.op, description.dtype));
+    again.outputs = std::move(execution.outputs);
+    return again;
+  }
+  difference->message += ", when the second is timed";
+  return Outcome::failure(Check::determinism, std::move(*difference));
+}
+
+Outcome Checker::check_calls(const Trial& trial, Patience& patience, Tier tier) {
   const Case& description = trial.description;
   const std::optional<Declaration>& declared = declaration(*description.op, description.dtype);
   if (!declared) return declined("the backend does not have this op in this type");
@@ -170,19 +202,20 @@ Outcome Checker::check(const Trial& trial, Patience& patience, Tier tier) {
   if (!declared->works_in_place && std::ranges::any_of(description.outputs, in_place)) {
     return declined("the backend does not declare that it works in place");
   }
+  Frame frame = frame_of(description);
   if (description.is_invalid) {
     const std::string cause = why_invalid(trial);
-    return check_rejection(call(trial, kNanPoison, patience).answer, cause);
+    return check_rejection(call(trial, frame, kNanPoison, patience).answer, cause);
   }
 
   Execution earlier;
   if (const std::optional<Trial> decoy = decoy_of(trial)) {
-    earlier = call(*decoy, kNanPoison, patience);
+    earlier = call(*decoy, frame, kNanPoison, patience);
     if (earlier.answer.status >= Answer::broke) return refusal(trial, earlier.answer);
   }
-  Execution first = call(trial, kNanPoison, patience);
+  Execution first = call(trial, frame, kNanPoison, patience);
   if (first.answer.status != Answer::ok) return refusal(trial, first.answer);
-  const Execution second = call(trial, kFinitePoison, patience);
+  const Execution second = call(trial, frame, kFinitePoison, patience, first.outputs);
   if (second.answer.status == Answer::unsupported) {
     return Outcome::failure(Check::determinism,
                             {"", "the backend ran a call and then declined it"});
@@ -210,9 +243,9 @@ Outcome Checker::check_outputs(const Trial& trial, const Execution& first, const
   }
   const Liberties allowed = liberties(op, description.dtype);
   Outcome outcome = judge(trial, first.outputs, gate_.arithmetic, allowed, tier);
-  if (outcome.verdict == Verdict::fail) return outcome;
+  if (outcome.verdict == Verdict::fail || second.is_as_earlier) return outcome;
 
-  std::optional<Evidence> difference = find_difference(op, first, second);
+  std::optional<Evidence> difference = find_difference(op, first.outputs, second.outputs);
   if (!difference) return outcome;
   if (!declaration(op, description.dtype)->has_atomics) {
     return Outcome::failure(Check::determinism, std::move(*difference));
@@ -237,7 +270,8 @@ void Checker::add_gradient_check(const Trial& trial, Patience& patience, Tier ti
                           tier};
   std::optional<Outcome> broken;
   const Kernel kernel = [&](const Trial& dense) -> std::optional<RecordedOutputs> {
-    Execution execution = call(dense, kNanPoison, patience);
+    Frame frame = frame_of(dense.description);
+    Execution execution = call(dense, frame, kNanPoison, patience);
     if (execution.answer.status == Answer::ok) return std::move(execution.outputs);
     if (execution.answer.status >= Answer::broke) {
       broken = outcome_of(execution.answer);

@@ -33,6 +33,11 @@ class Checker {
   // invalid, as it says.
   Outcome check(const Trial& trial, Patience& patience, Tier tier = Tier::everyday);
 
+  // Repeats a case that gave these outputs under `check`, with a clock. Fails as `check` does if
+  // the timed calls do anything else.
+  Outcome time(const Trial& trial, const RecordedOutputs& checked, std::uint32_t repeats,
+               double expected_seconds, Answer& timed);
+
   const std::optional<Declaration>& declaration(const Op& op, DType dtype);
 
   // Those that the backend declares, if the gate allows them.
@@ -43,7 +48,9 @@ class Checker {
   void allow(Arithmetic arithmetic) { gate_.arithmetic = arithmetic; }
 
  private:
-  Execution call(const Trial& trial, Poison poison, Patience& patience);
+  Outcome check_calls(const Trial& trial, Patience& patience, Tier tier);
+  Execution call(const Trial& trial, Frame& frame, Poison poison, Patience& patience,
+                 const RecordedOutputs& earlier = {});
   Outcome check_outputs(const Trial& trial, const Execution& first, const Execution& second,
                         Tier tier);
   void add_gradient_check(const Trial& trial, Patience& patience, Tier tier, Outcome& outcome);

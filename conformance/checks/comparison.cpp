@@ -5,6 +5,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "reference/lanes.hpp"
+
 namespace gradgate {
 namespace {
 
@@ -48,6 +50,18 @@ class Storage {
     return std::min(std::max(ceiling - spacing - UlpCounts::kLowest, 0), UlpCounts::kLast);
   }
 
+  // For finite numbers within the type's range, four at a time.
+  [[gnu::always_inline]] Doubles bounds(Doubles magnitudes, Doubles errors) const {
+    return errors + stored_spacings_ * (binades(magnitudes + errors) * spacing_at_one_);
+  }
+
+  [[gnu::always_inline]] Flags ulp_bins(Doubles errors, Doubles magnitudes) const {
+    const Doubles first_edge = binades(magnitudes) * (spacing_at_one_ / 2);
+    const Flags bins = Flags(((Words(larger_of(errors, first_edge)) - 1) >> kFraction) + 1 -
+                             (Words(first_edge) >> kFraction));
+    return bins > UlpCounts::kLast ? Flags{} + UlpCounts::kLast : bins;
+  }
+
  private:
   static constexpr int kFraction = std::numeric_limits<double>::digits - 1;
 
@@ -57,6 +71,11 @@ class Storage {
   double binade(double magnitude) const {
     const auto bits = std::bit_cast<std::uint64_t>(std::max(magnitude, type_.smallest_normal));
     return std::bit_cast<double>(bits >> kFraction << kFraction);
+  }
+
+  [[gnu::always_inline]] Doubles binades(Doubles magnitudes) const {
+    return Doubles(Words(larger_of(magnitudes, all_lanes(type_.smallest_normal))) &
+                   Words(all_lanes(kUnbounded)));
   }
 
   DType dtype_;
@@ -106,6 +125,67 @@ void Comparison::accept(std::span<const Estimate> estimates) {
       first_inexact = {estimate.index, got, estimate.value, 0};
     }
   }
+}
+
+void Comparison::accept_run(const EstimateRun& estimates) {
+  if (!accept_ordinary(estimates)) EstimateSink::accept_run(estimates);
+}
+
+// What accept does, for a run in which every element is finite and within its bound. For any other
+// it changes nothing and is false.
+bool Comparison::accept_ordinary(const EstimateRun& estimates) {
+  if (got_ == nullptr || !is_real(got_->dtype()) || got_->dtype() == DType::f64 ||
+      settings_.must_be_exact) {
+    return false;
+  }
+  const std::int64_t count = estimates.run.count;
+  std::array<double, Block::kCapacity> got;
+  got_->get(estimates.run, got.data());
+  for (std::int64_t place = count; place % kVectorWidth != 0; ++place) got[place] = got[count - 1];
+  const Storage storage(got_->dtype(), settings_.stored_spacings);
+  const double largest = facts(got_->dtype()).largest;
+  return vectorised([&, storage, count, values = estimates.values, errors = estimates.errors] {
+    std::array<std::int64_t, Block::kCapacity> bins;
+    Doubles squares{}, worst_errors{}, shares{}, magnitudes{};
+    Flags is_unusual{}, rejects_scaling{};
+    for (std::int64_t place = 0; place < count; place += kVectorWidth) {
+      const Doubles value = load_doubles(values + place);
+      const Doubles magnitude = magnitudes_of(value);
+      const Doubles bound = storage.bounds(magnitude, load_doubles(errors + place));
+      const Doubles error = magnitudes_of(load_doubles(&got[place]) - value);
+      is_unusual |= ~(error <= bound) | (magnitude + bound > largest);
+      rejects_scaling |= (kPowerScale - 1) * magnitude > bound;
+      magnitudes += magnitude;
+      squares += count - place < kVectorWidth
+                     ? kept_where(lanes_below(count - place), value * value)
+                     : value * value;
+      worst_errors = larger_of(error, worst_errors);
+      shares = larger_of(error / bound, shares);
+      const Flags places = storage.ulp_bins(error, magnitude);
+      std::memcpy(&bins[place], &places, sizeof places);
+    }
+    if (is_any(is_unusual)) return false;
+    // Apart for each lane, since an increment must wait for the last one of its bin.
+    std::array<std::array<std::uint32_t, UlpCounts::kLast + 1>, kVectorWidth> counts{};
+    for (std::int64_t place = count; place % kVectorWidth != 0; ++place) bins[place] = 0;
+    for (std::int64_t place = 0; place < count; place += kVectorWidth) {
+#pragma GCC unroll 4
+      for (std::int64_t lane = 0; lane < kVectorWidth; ++lane) ++counts[lane][bins[place + lane]];
+    }
+    for (int bin = 0; bin <= UlpCounts::kLast; ++bin) {
+      erring_.bins[bin] += counts[0][bin] + counts[1][bin] + counts[2][bin] + counts[3][bin];
+    }
+    for (std::int64_t lane = 0; lane < kVectorWidth; ++lane) {
+      largest_error = std::max(largest_error, worst_errors[lane]);
+      worst_share = std::max(worst_share, shares[lane]);
+    }
+    has_non_zero_ |= sum_of_lanes(magnitudes) != 0;
+    rejects_scaling_ |= is_any(rejects_scaling);
+    squares_ += sum_of_lanes(squares);
+    finite_count_ += count;
+    seen_ += count;
+    return true;
+  });
 }
 
 void Comparison::note_past_bound(const Element& element, double share) {

@@ -41,6 +41,7 @@ class Comparison : public EstimateSink {
   Comparison(const Tensor* got, Settings settings) : got_(got), settings_(settings) {}
 
   void accept(std::span<const Estimate> estimates) override;
+  void accept_run(const EstimateRun& estimates) override;
 
   // An output that is zero by construction needs none.
   bool has_power() const { return rejects_scaling_ || (!has_non_zero_ && unbounded == 0); }
@@ -57,6 +58,7 @@ class Comparison : public EstimateSink {
   std::optional<Element> first_inexact;
 
  private:
+  bool accept_ordinary(const EstimateRun& estimates);
   void note_past_bound(const Element& element, double share);
 
   const Tensor* got_;
@@ -67,7 +69,7 @@ class Comparison : public EstimateSink {
   double squares_ = 0;
   std::int64_t finite_count_ = 0;
   std::int64_t seen_ = 0;
-  UlpCounts erring_;  // Only the elements with any error, so that exact ones cost nothing.
+  UlpCounts erring_;  // The first bin is not kept, so that exact elements cost nothing.
 };
 
 }  // namespace gradgate

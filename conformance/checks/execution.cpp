@@ -1,6 +1,7 @@
 #include "conformance/checks/execution.hpp"
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstring>
 
@@ -22,27 +23,71 @@ struct Region {
 class Buffer {
  public:
   Buffer(const OperandFrame& operand, std::byte* arena, std::byte poison)
-      : operand_(operand), arena_(arena), poison_(poison), size_(facts(operand.type.dtype).size) {}
+      : operand_(operand),
+        arena_(arena),
+        poison_(poison),
+        size_(facts(operand.type.dtype).size),
+        count_(element_count(operand.type.shape)) {}
 
   std::byte* data() const { return arena_ + operand_.data; }
 
   void fill() const {
+    if (!operand_.is_sparse) {
+      std::fill_n(arena_ + operand_.buffer, operand_.buffer_size, poison_);
+      return;
+    }
     for (const Region& region : regions()) {
       std::fill(arena_ + region.begin, arena_ + region.end, poison_);
     }
   }
 
+  void write(const Tensor& values) const {
+    if (is_packed()) {
+      for (const Region& band : guard_bands()) {
+        std::fill(arena_ + band.begin, arena_ + band.end, poison_);
+      }
+    } else {
+      fill();
+    }
+    scatter(values, operand_.strides, data());
+  }
+
+  bool holds(const Tensor& values) const { return is_held(values, operand_.strides, data()); }
+
   Tensor read() const { return gather(operand_.type, operand_.strides, data()); }
 
-  // Poisons the elements, after which any other byte is one that the kernel had no right to write.
   std::optional<Evidence> find_stray_write() const {
+    if (is_packed()) return find_change(guard_bands());
+    // With the elements poisoned too, any other byte is one that the kernel had no right to write.
     for_each_run(operand_.type.shape, operand_.strides,
                  [&](auto, auto offset, auto length, auto stride) {
                    if (stride == 1) return poison(offset, length);
                    for (std::int64_t step = 0; step < length; ++step)
                      poison(offset + step * stride, 1);
                  });
-    for (const Region& region : regions()) {
+    return find_change(regions());
+  }
+
+ private:
+  // Whether its elements leave no gap. None overlap but by a stride of 0.
+  bool is_packed() const {
+    const Shape& shape = operand_.type.shape;
+    std::int64_t last = 0;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis] > 1 && operand_.strides[axis] == 0) return false;
+      last += operand_.strides[axis] * (shape[axis] - 1);
+    }
+    return !operand_.is_sparse && (count_ == 0 || last + 1 == count_);
+  }
+
+  std::array<Region, 2> guard_bands() const {
+    return {{{operand_.buffer, operand_.data},
+             {operand_.data + count_ * size_, operand_.buffer + operand_.buffer_size}}};
+  }
+
+  template <class Regions>
+  std::optional<Evidence> find_change(const Regions& poisoned) const {
+    for (const Region& region : poisoned) {
       const std::byte* begin = arena_ + region.begin;
       // Comparing a region with itself one byte on runs at the speed of memcmp.
       if (*begin == poison_ && std::memcmp(begin, begin + 1, region.end - region.begin - 1) == 0) {
@@ -55,7 +100,6 @@ class Buffer {
     return std::nullopt;
   }
 
- private:
   void poison(std::int64_t offset, std::int64_t length) const {
     std::fill_n(data() + offset * size_, length * size_, poison_);
   }
@@ -100,6 +144,7 @@ class Buffer {
   std::byte* arena_;
   std::byte poison_;
   std::size_t size_;
+  std::int64_t count_;
 };
 
 OperandFrame place(const std::string& name, const TensorType& type, const Layout& layout,
@@ -115,26 +160,6 @@ OperandFrame place(const std::string& name, const TensorType& type, const Layout
           arena_size - buffer,
           buffer + kGuardBytes + layout.offset * size,
           is_sparse(type, layout)};
-}
-
-Frame make_frame(const Case& description) {
-  const Op& op = *description.op;
-  Frame frame{op.name, description.dtype, description.attributes, {}, {}, description.threads};
-  for (std::size_t index = 0; index < op.inputs.size(); ++index) {
-    const CaseInput& input = description.inputs[index];
-    frame.inputs.push_back(
-        place(op.inputs[index].name, input.type, input.layout, frame.arena_size));
-  }
-  for (std::size_t index = 0; index < op.outputs.size(); ++index) {
-    const CaseOutput& output = description.outputs[index];
-    const OutputRule& rule = op.outputs[index];
-    if (rule.is_made) continue;
-    frame.outputs.push_back(output.in_place
-                                ? frame.inputs[op.input_index(rule.may_overwrite)]
-                                : place(rule.name, output.type, output.layout, frame.arena_size));
-    frame.outputs.back().name = rule.name;
-  }
-  return frame;
 }
 
 // Throws an InputError if the backend did not ask for the output as the op has it.
@@ -167,28 +192,45 @@ std::optional<Evidence> collect_made_outputs(const Op& op, Execution& execution)
   return std::nullopt;
 }
 
+// Calls visit(its index, its buffer) for each output that the frame has.
+template <class Visit>
+void for_each_output(const Case& description, const Frame& frame, std::byte* arena, Poison poison,
+                     const Visit& visit) {
+  auto operand = frame.outputs.begin();
+  for (std::size_t index = 0; index < description.outputs.size(); ++index) {
+    if (description.op->outputs[index].is_made) continue;
+    const bool is_in_place = description.outputs[index].in_place;
+    visit(index, Buffer(*operand++, arena, is_in_place ? poison.inputs : poison.outputs));
+  }
+}
+
 void inspect(const Trial& trial, const Frame& frame, std::byte* arena, Poison poison,
-             Execution& execution) {
+             const RecordedOutputs& earlier, Execution& execution) {
   const Case& description = trial.description;
   const auto note = [&](std::optional<Evidence> damage) {
     if (!execution.damage) execution.damage = std::move(damage);
   };
   execution.outputs.resize(description.outputs.size());
   note(collect_made_outputs(*description.op, execution));
-  for (const OperandFrame& operand : frame.outputs) {
-    const std::size_t index = description.op->output_index(operand.name);
-    const CaseOutput& output = description.outputs[index];
-    const Buffer buffer(operand, arena, output.in_place ? poison.inputs : poison.outputs);
-    if (output.type.is_defined) execution.outputs[index] = buffer.read();
+  bool is_same = !earlier.empty() && earlier.size() == frame.outputs.size();
+  for_each_output(description, frame, arena, poison, [&](std::size_t index, const Buffer& buffer) {
+    is_same = is_same && (!earlier[index] || buffer.holds(*earlier[index]));
+  });
+  execution.is_as_earlier = is_same;
+  for_each_output(description, frame, arena, poison, [&](std::size_t index, const Buffer& buffer) {
+    if (!is_same && description.outputs[index].type.is_defined) {
+      execution.outputs[index] = buffer.read();
+    }
     note(buffer.find_stray_write());
-  }
+  });
   for (std::size_t index = 0; index < frame.inputs.size(); ++index) {
     const OperandFrame& input = frame.inputs[index];
     const auto shares = [&](const OperandFrame& output) { return output.buffer == input.buffer; };
     if (std::any_of(frame.outputs.begin(), frame.outputs.end(), shares)) continue;
     const Buffer buffer(input, arena, poison.inputs);
-    if (auto change = first_difference(trial.inputs[index], buffer.read())) {
-      note(Evidence{input.name, "is an input, and was changed", std::move(change)});
+    if (!buffer.holds(trial.inputs[index])) {
+      note(Evidence{input.name, "is an input, and was changed",
+                    first_difference(trial.inputs[index], buffer.read())});
     }
     note(buffer.find_stray_write());
   }
@@ -209,24 +251,47 @@ std::optional<Mismatch> first_difference(const Tensor& before, const Tensor& aft
                   "exact"};
 }
 
-Execution execute(Backend& backend, const Trial& trial, Poison poison, double timeout_seconds) {
-  Frame frame = make_frame(trial.description);
+Frame frame_of(const Case& description) {
+  const Op& op = *description.op;
+  Frame frame{op.name, description.dtype, description.attributes, {}, {}, description.threads};
+  frame.inputs.reserve(op.inputs.size());
+  frame.outputs.reserve(op.outputs.size());
+  for (std::size_t index = 0; index < op.inputs.size(); ++index) {
+    const CaseInput& input = description.inputs[index];
+    frame.inputs.push_back(
+        place(op.inputs[index].name, input.type, input.layout, frame.arena_size));
+  }
+  for (std::size_t index = 0; index < op.outputs.size(); ++index) {
+    const CaseOutput& output = description.outputs[index];
+    const OutputRule& rule = op.outputs[index];
+    if (rule.is_made) continue;
+    frame.outputs.push_back(output.in_place
+                                ? frame.inputs[op.input_index(rule.may_overwrite)]
+                                : place(rule.name, output.type, output.layout, frame.arena_size));
+    frame.outputs.back().name = rule.name;
+  }
+  return frame;
+}
+
+Execution execute(Backend& backend, const Trial& trial, Frame& frame, Poison poison,
+                  double timeout_seconds, const RecordedOutputs& earlier) {
   frame.made_poison = poison.outputs;
-  std::byte* arena = backend.arena().reserve(frame.arena_size);
+  const bool is_sparse = std::ranges::any_of(frame.inputs, &OperandFrame::is_sparse) ||
+                         std::ranges::any_of(frame.outputs, &OperandFrame::is_sparse);
+  std::byte* arena = is_sparse ? backend.arena().reserve(frame.arena_size)
+                               : backend.arena().commit(frame.arena_size);
   // Outputs first, since one that is in place shares an input's buffer.
   for (const OperandFrame& output : frame.outputs) Buffer(output, arena, poison.outputs).fill();
   for (std::size_t index = 0; index < frame.inputs.size(); ++index) {
-    const Buffer buffer(frame.inputs[index], arena, poison.inputs);
-    buffer.fill();
-    scatter(trial.inputs[index], frame.inputs[index].strides, buffer.data());
+    Buffer(frame.inputs[index], arena, poison.inputs).write(trial.inputs[index]);
   }
 
   const auto start = std::chrono::steady_clock::now();
   Execution execution{backend.run(frame, timeout_seconds)};
   execution.seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  if (execution.answer.status == Answer::ok) inspect(trial, frame, arena, poison, execution);
-  if (frame.arena_size > Arena::kWorkingSize) backend.arena().trim();
+  if (execution.answer.status == Answer::ok)
+    inspect(trial, frame, arena, poison, earlier, execution);
   return execution;
 }
 

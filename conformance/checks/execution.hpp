@@ -21,13 +21,19 @@ struct Execution {
   Answer answer;
   double seconds = 0;
   RecordedOutputs outputs;         // The defined ones, if the answer is ok.
+  bool is_as_earlier = false;      // Then they are not kept again.
   std::optional<Evidence> damage;  // A changed input, or a write outside any element.
 };
 
 // Of two tensors of one type, bit for bit.
 std::optional<Mismatch> first_difference(const Tensor& before, const Tensor& after);
 
-Execution execute(Backend& backend, const Trial& trial, Poison poison, double timeout_seconds);
+// Where a case's operands lie in the arena. It serves every call of that case.
+Frame frame_of(const Case& description);
+
+// `earlier` are outputs that the call is likely to give again.
+Execution execute(Backend& backend, const Trial& trial, Frame& frame, Poison poison,
+                  double timeout_seconds, const RecordedOutputs& earlier = {});
 
 // The outputs with elements that kept their poison in both calls.
 std::vector<Evidence> find_unwritten(const Case& description, const Execution& nan_call,

@@ -38,12 +38,12 @@ function edgeText(exponent, highest) {
 }
 
 // Axes whose ticks are [position, text]. Positions past either end of y are drawn at that end.
-function frame([xLow, xHigh], xTicks, xTitle, [yLow, yHigh], yTicks) {
-  const [left, right, top, bottom] = [32, 236, 8, 88];
+function frame([xLow, xHigh], xTicks, xTitle, [yLow, yHigh], yTicks, bottom = 88) {
+  const [left, right, top] = [32, 236, 8];
   const x = (value) => left + ((value - xLow) / (xHigh - xLow)) * (right - left);
   const y = (value) =>
     bottom - Math.min(1, Math.max(0, (value - yLow) / (yHigh - yLow))) * (bottom - top);
-  const node = svg("svg", { viewBox: "0 0 240 120", role: "img" });
+  const node = svg("svg", { viewBox: `0 0 240 ${bottom + 32}`, role: "img" });
   const line = (kind, x1, y1, x2, y2) => node.append(svg("line", { class: kind, x1, y1, x2, y2 }));
   line("grid", left, bottom, right, bottom);
   for (const [at, text] of yTicks) {

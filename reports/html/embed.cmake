@@ -12,7 +12,7 @@ function(read_asset variable)
 endfunction()
 
 read_asset(style page.css)
-read_asset(script drawing.js page.js)
+read_asset(script drawing.js page.js speed.js)
 
 # The page's policy names the script by its SHA-256 in base 64: two letters for three hex digits.
 string(SHA256 hex "${script}")

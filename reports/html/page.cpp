@@ -94,14 +94,15 @@ std::string html_report(const Results& results) {
 <title>gradgate: {}</title>
 <style>{}</style>
 <main>
-{}{}{}<div id="about" class="halves">{}{}</div>
+{}{}{}{}<div id="about" class="halves">{}{}</div>
 </main>
 <script>{}</script>
 </html>
 )",
                 kPageScriptDigest, headline(results), Markup{std::string(kPageStyle)},
-                summary_section(results), matrix_section(results), findings_section(results),
-                run_section(results), glossary(), Markup{std::string(kPageScript)})
+                summary_section(results), speed_section(results), matrix_section(results),
+                findings_section(results), run_section(results), glossary(),
+                Markup{std::string(kPageScript)})
       .html;
 }
 

@@ -8,6 +8,7 @@
 #include <random>
 
 #include "conformance/backends/locate.hpp"
+#include "conformance/bench/bench.hpp"
 #include "conformance/corpus.hpp"
 #include "conformance/files.hpp"
 #include "conformance/gate/merge.hpp"
@@ -114,6 +115,18 @@ RunOptions run_options_of(const Arguments& arguments) {
   return options;
 }
 
+std::vector<int> thread_counts_of(const Arguments& arguments) {
+  std::vector<int> counts;
+  for (const std::string& text : arguments.thread_counts) {
+    const std::int64_t count = with_context("--threads", [&] { return parse_integer(text); });
+    if (count < 1 || count > kMostThreads) {
+      throw InputError(fmt::format("--threads: {} is not between 1 and {}", count, kMostThreads));
+    }
+    if (std::ranges::count(counts, count) == 0) counts.push_back(static_cast<int>(count));
+  }
+  return counts.empty() ? std::vector{1} : counts;
+}
+
 // Finds out before the work, and not after it, that the results cannot be kept.
 void prepare(const Arguments& arguments) {
   if (!arguments.out.empty()) make_directories(arguments.out);
@@ -193,6 +206,22 @@ ExitStatus replay_command(const Arguments& arguments) {
   return finish(replay(arguments.suite.catalogue, arguments.targets.at(0), backends,
                        gate_of(arguments), arguments.repeats, invocation),
                 arguments);
+}
+
+ExitStatus bench_command(const Arguments& arguments) {
+  RunOptions options = run_options_of(arguments);
+  const std::vector<int> thread_counts = thread_counts_of(arguments);
+  const std::vector<BackendSource> backends = sources_of(arguments, {"cpu"});
+  prepare(arguments);
+  // OpenMP's threads spin from one timed call to the next, and not through another backend's turn.
+  setenv("GOMP_SPINCOUNT", "100000", 0);
+  setenv("KMP_BLOCKTIME", "2", 0);
+  const auto bench_with_progress = [&] {
+    ProgressLine line;
+    options.progress = [&](const Progress& progress) { line.update(progress); };
+    return bench(arguments.suite.catalogue, backends, options, thread_counts);
+  };
+  return finish(bench_with_progress(), arguments);
 }
 
 ExitStatus list_command(const Arguments& arguments) {

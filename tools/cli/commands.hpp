@@ -21,6 +21,7 @@ struct Arguments {
   std::vector<std::string> attributes;
   std::vector<std::string> inputs;
   std::vector<std::string> corpora;
+  std::vector<std::string> thread_counts;
   std::string baseline;
   std::optional<std::string> shard;
   std::string save;
@@ -51,6 +52,7 @@ RunOptions interruptible_options(const Arguments& arguments);
 ExitStatus run_command(const Arguments& arguments);
 ExitStatus verify_command(const Arguments& arguments);
 ExitStatus replay_command(const Arguments& arguments);
+ExitStatus bench_command(const Arguments& arguments);
 ExitStatus merge_command(const Arguments& arguments);
 ExitStatus diff_command(const Arguments& arguments);
 ExitStatus report_command(const Arguments& arguments);

@@ -202,6 +202,30 @@ CLI::App* add_replay(CLI::App& app, Arguments& arguments) {
   return command;
 }
 
+CLI::App* add_bench(CLI::App& app, Arguments& arguments) {
+  CLI::App* command = app.add_subcommand("bench", "Time kernels on cases that they pass");
+  add_backend_option(*command, arguments, "cpu");
+  add_list(*command, "--op", arguments.ops, "GLOB",
+           "An op's name, alias or glob (default: those of ResNet-50 and GPT-2)")
+      ->delimiter(',');
+  add_pin_options(*command, arguments);
+  command->get_option("--dtype")->description("f64, f32, f16, bf16, ... (default: f32)");
+  command->get_option("--attr")->description(
+      "Pin an attribute; repeat a name to time several values");
+  add_list(*command, "--threads", arguments.thread_counts, "N", "The threads to use (default: 1)")
+      ->delimiter(',');
+  add_number(*command, "--time", arguments.seconds, 0.001, 3600.0, "SECONDS",
+             "Repeat each kernel on each case for about this long (default: 0.25)");
+  add_gate_options(*command, arguments);
+  add_call_options(*command, arguments);
+  command->footer(std::string(R"(Examples:
+  gradgate bench --backend cpu --backend ./my_kernels.so --op 'layer_norm*' --threads 1,8 --out speed
+  gradgate bench --op conv2d --shape N=8,C=64,H=56,W=56,K=64 --attr kernel_size=3x3
+
+)") + kExitStatuses);
+  return command;
+}
+
 CLI::App* add_merge(CLI::App& app, Arguments& arguments) {
   CLI::App* command = app.add_subcommand("merge", "Join the results of a run's shards");
   command
@@ -267,6 +291,7 @@ int dispatch(const Suite& suite, int argument_count, const char* const* words) {
       {add_export(app, arguments), export_command},
       {add_verify(app, arguments), verify_command},
       {add_replay(app, arguments), replay_command},
+      {add_bench(app, arguments), bench_command},
       {add_merge(app, arguments), merge_command},
       {add_diff(app, arguments), diff_command},
       {add_report(app, arguments), report_command},

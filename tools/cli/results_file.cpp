@@ -188,7 +188,8 @@ Results json_results(const Json& json) {
                   .notes = fields.need("notes", json_texts),
                   .machines = {machines.begin(), machines.end()},
                   .baseline = fields.maybe("baseline", json_text),
-                  .shard = fields.get("shard", json_shard)};
+                  .shard = fields.get("shard", json_shard),
+                  .timings = fields.maybe("timings", json_list<json_value<Timing>>)};
   // Otherwise a file that has lost a part could turn green.
   if (fields.need("summary", json_counts) != results.summary()) {
     throw InputError("its summary is not the sum of its groups");

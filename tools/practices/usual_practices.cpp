@@ -35,7 +35,8 @@ Tolerance default_tolerance(DType dtype) {
 
 // Empty if the kernel gave none, which any practice notices.
 RecordedOutputs outputs_of(Backend& backend, const Trial& trial) {
-  return execute(backend, trial, {}, Gate().timeout_seconds).outputs;
+  Frame frame = frame_of(trial.description);
+  return execute(backend, trial, frame, {}, Gate().timeout_seconds).outputs;
 }
 
 // Small, dense and of ordinary values, with every attribute drawn.

@@ -3,10 +3,12 @@
 import enum
 import mmap
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from . import _wire
+from ._stopwatch import Stopwatch
 
 
 class Request(enum.IntEnum):
@@ -51,6 +53,7 @@ class Call:
     inputs: list[Operand]
     outputs: list[Operand]
     threads: int
+    stopwatch: Stopwatch
 
 
 class Backend(Protocol):
@@ -91,7 +94,7 @@ def read_call(reader: _wire.Reader, arena: Arena) -> Call:
 
     op, dtype, attributes = reader.text(), reader.dtype(), reader.attributes()
     frames = reader.each(frame), reader.each(frame)
-    threads, arena_size = reader.numbers("iQ")
+    threads, arena_size, _poison, repeats = reader.numbers("iQBI")
     memory = arena.reserve(arena_size)
     inputs, outputs = (
         [
@@ -100,11 +103,12 @@ def read_call(reader: _wire.Reader, arena: Arena) -> Call:
         ]
         for some in frames
     )
-    return Call(op, dtype, attributes, inputs, outputs, threads)
+    return Call(op, dtype, attributes, inputs, outputs, threads, Stopwatch(repeats))
 
 
-def answer(status: Status, message: str = "") -> bytes:
-    return _wire.numbers("B", status) + _wire.text(message) + _wire.each([])
+def answer(status: Status, message: str = "", seconds: Sequence[float] = ()) -> bytes:
+    times = _wire.numbers(f"q{len(seconds)}d?", len(seconds), *seconds, True)
+    return _wire.numbers("B", status) + _wire.text(message) + _wire.each([]) + times
 
 
 def exception_text(error: BaseException) -> str:
@@ -127,4 +131,4 @@ def respond(request: int, reader: _wire.Reader, backend: Backend, arena: Arena) 
         return answer(Status.BROKE, str(error))
     except Exception as error:
         return answer(Status.REFUSED, exception_text(error))
-    return answer(Status.OK)
+    return answer(Status.OK, seconds=call.stopwatch.seconds)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any
 
-from .._call import Call
+from .._call import Call, decline_if
 
 # It takes the attributes, and then the op's inputs. One that is left out has shape [0].
 Kernel = Callable[..., Any]
@@ -17,6 +17,7 @@ Kernels = Mapping[str, Kernel]
 Attributes = SimpleNamespace
 
 GRAD = "_grad"
+DEVICE_COPY = "device_copy"  # No op: `bench` measures a device's bandwidth with it.
 
 
 def require(condition: object, rule: str) -> None:
@@ -40,3 +41,21 @@ def reduced_axes(given: Attributes, x: Any) -> tuple[int, ...]:
 
 def from_output(given: Attributes) -> bool:
     return getattr(given, "saved_tensor", "input") == "output"
+
+
+def takes_output(kernel: Kernel) -> Kernel:
+    def backward(given: Attributes, dy: Any, y: Any) -> Any:
+        decline_if(not from_output(given), "the framework's backward takes y")
+        return kernel(dy, y)
+
+    return backward
+
+
+def results_of(
+    call: Call, kernel: Callable[[], Any], wait: Callable[[], None] | None = None
+) -> Any:
+    """A kernel that must first set something up gives a function, and then only that is timed."""
+    results = kernel()
+    if not callable(results) and not call.stopwatch.repeats:
+        return results
+    return call.stopwatch.measure(results if callable(results) else kernel, wait)

@@ -10,7 +10,17 @@ from jax import numpy as jnp
 
 from .._call import Call, decline_if
 from .._frameworks.jax import Tensors
-from . import GRAD, Attributes, Kernel, differentiated, from_output, optional, reduced_axes, require
+from . import (
+    DEVICE_COPY,
+    GRAD,
+    Attributes,
+    Kernel,
+    differentiated,
+    from_output,
+    optional,
+    reduced_axes,
+    require,
+)
 
 # Nearly every case has new shapes, and only its own calls share a compiled program.
 MOST_PROGRAMS = 16
@@ -66,6 +76,7 @@ def plain(function: Kernel) -> Kernel:
 
 
 FORWARDS: dict[str, Kernel] = {
+    DEVICE_COPY: plain(jnp.copy),
     "softmax": lambda a, x: nn.softmax(x, a.axis),
     "log_softmax": lambda a, x: nn.log_softmax(x, a.axis),
     "logsumexp": reduction(nn.logsumexp),
@@ -107,6 +118,8 @@ class Adapter:
         self._program = functools.lru_cache(MOST_PROGRAMS)(self._compile)
 
     def has(self, op: str, dtype: str) -> bool:
+        if op == DEVICE_COPY:
+            return bool(self._tensors.device.platform != "cpu")
         return op.removesuffix(GRAD) in FORWARDS and op not in MISSING
 
     def has_atomics(self, op: str) -> bool:
@@ -118,7 +131,8 @@ class Adapter:
         shapes = tuple((one.dtype, one.shape) for one in call.inputs)
         program = self._program(call.op, tuple(call.attributes.items()), wanted, shapes)
         try:
-            results = program(*map(self._tensors.load, call.inputs))
+            inputs = [self._tensors.load(operand) for operand in call.inputs]
+            results = call.stopwatch.measure(lambda: jax.block_until_ready(program(*inputs)))
         except ValueError as error:
             decline_if("is not supported by" in str(error), str(error))
             raise

@@ -1,5 +1,6 @@
 """PyTorch. A backward calls its kernel directly if there is one, and otherwise autograd."""
 
+import functools
 import math
 import os
 import warnings
@@ -12,7 +13,19 @@ from torch.nn import functional
 
 from .._call import Call, decline_if
 from .._frameworks.pytorch import Tensors
-from . import GRAD, Attributes, Kernel, differentiated, from_output, optional, reduced_axes, require
+from . import (
+    DEVICE_COPY,
+    GRAD,
+    Attributes,
+    Kernel,
+    differentiated,
+    from_output,
+    optional,
+    reduced_axes,
+    require,
+    results_of,
+    takes_output,
+)
 from . import pytorch_normalisation as normalisation
 
 aten = torch.ops.aten
@@ -110,7 +123,7 @@ def convolution_backward(given: Attributes, dy: Any, x: Any, weight: Any, bias: 
 def max_pool_backward(given: Attributes, dy: Any, x: Any) -> Any:
     window = given.kernel_size, given.stride, given.padding, given.dilation, given.ceil_mode
     indices = aten.max_pool2d_with_indices(x, *window)[1]
-    return aten.max_pool2d_with_indices_backward(dy, x, *window, indices)
+    return lambda: aten.max_pool2d_with_indices_backward(dy, x, *window, indices)
 
 
 def average_window(given: Attributes) -> tuple[Any, ...]:
@@ -129,21 +142,14 @@ def image(kernel: Kernel) -> Kernel:
     return forward
 
 
-def takes_output(kernel: Kernel) -> Kernel:
-    def backward(given: Attributes, dy: Any, y: Any) -> Any:
-        decline_if(not from_output(given), "PyTorch's backward takes y")
-        return kernel(dy, y)
-
-    return backward
-
-
 def through_saved_output(function: Any) -> Kernel:
     """Autograd's own formula, with the given y in place of the one that the forward saves."""
 
     def backward(dy: Any, y: Any) -> Any:
         x = torch.ones_like(y, requires_grad=True)
         with torch.autograd.graph.saved_tensors_hooks(lambda _: y, lambda saved: saved):
-            return torch.autograd.grad(function(x), x, dy)
+            result = function(x)
+        return lambda: torch.autograd.grad(result, x, dy, retain_graph=True)
 
     return takes_output(backward)
 
@@ -245,8 +251,9 @@ def dropout_backward(given: Attributes, dy: Any, x: Any, mask: Any) -> Any:
     return aten.native_dropout_backward(dy, mask, 1 / (1 - given.p))
 
 
-# Backwards that check their own arguments. PyTorch's forward of dropout takes no mask.
+# Kernels that check their own arguments. PyTorch's forward of dropout takes no mask.
 ALONE: dict[str, Kernel] = {
+    DEVICE_COPY: lambda _, source: source.clone(),
     "constant_pad_grad": constant_pad_backward,
     "dropout_grad": dropout_backward,
     "fused_batch_norm_grad": normalisation.batch_norm_backward,
@@ -268,6 +275,8 @@ class Adapter:
         torch.backends.cudnn.allow_tf32 = False  # Nothing declares it.
 
     def has(self, op: str, dtype: str) -> bool:
+        if op == DEVICE_COPY:
+            return bool(self._tensors.device.type != "cpu")
         return (op in ALONE or op.removesuffix(GRAD) in FORWARDS) and self._tensors.has(dtype)
 
     def has_atomics(self, op: str) -> bool:
@@ -279,24 +288,29 @@ class Adapter:
         if torch.get_num_threads() != threads:
             torch.set_num_threads(threads)
         given = Attributes(**call.attributes)
-        inputs = [self._tensors.load(operand) for operand in call.inputs]
+        inputs = loaded = [self._tensors.load(operand) for operand in call.inputs]
+        if call.stopwatch.repeats:
+            inputs = [one.clone() for one in loaded]  # In the pages that PyTorch would give them.
         if call.op.endswith(GRAD) and call.op not in ALONE:
-            results = self._backward(call, given, inputs[0], inputs[1:])
+            kernel = self._backward(call, given, inputs[0], inputs[1:])
         else:
-            results = (ALONE.get(call.op) or FORWARDS[call.op])(given, *inputs)
+            kernel = functools.partial(ALONE.get(call.op) or FORWARDS[call.op], given, *inputs)
+        results = results_of(call, kernel, self._tensors.wait)
         listed = [results] if torch.is_tensor(results) else results
         for result, output in zip(listed, call.outputs, strict=False):
             if result is not None:
                 self._tensors.store(result, output)
-        self._tensors.finish(inputs, call.inputs)
+        self._tensors.finish(loaded, call.inputs)
 
     def _backward(self, call: Call, given: Attributes, dy: Any, inputs: Sequence[Any]) -> Any:
         name = call.op.removesuffix(GRAD)
         forward = FORWARDS[name]
         if name not in BACKWARDS:
             wanted = differentiated(call)
-            return self._tensors.gradients(lambda *one: forward(given, *one), inputs, wanted, dy)
+            return lambda: self._tensors.backward(
+                functools.partial(forward, given), inputs, wanted, dy
+            )
         # A backward kernel trusts autograd to have run the forward and to check dy's shape.
         y = forward(given, *inputs[: len(inputs) - normalisation.SAVED_COUNTS.get(name, 0)])
         require(dy.shape == (y if torch.is_tensor(y) else y[0]).shape, "dy must have y's shape")
-        return BACKWARDS[name](given, dy, *inputs)
+        return functools.partial(BACKWARDS[name], given, dy, *inputs)

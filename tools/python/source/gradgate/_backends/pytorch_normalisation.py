@@ -1,5 +1,6 @@
 """PyTorch's normalisations, whose saved statistics are operands here."""
 
+import functools
 import math
 from typing import Any
 
@@ -37,7 +38,8 @@ def leaves(*tensors: Any) -> list[Any]:
 
 
 def gradients_of(result: Any, inputs: list[Any], dy: Any) -> list[Any]:
-    present = iter(torch.autograd.grad(result, [one for one in inputs if one is not None], dy))
+    wanted = [one for one in inputs if one is not None]
+    present = iter(torch.autograd.grad(result, wanted, dy, retain_graph=True))
     return [None if one is None else next(present) for one in inputs]
 
 
@@ -61,31 +63,35 @@ def batch_norm(given: Attributes, x: Any, scale: Any, offset: Any, *running: Any
     if given.is_training and given.exponential_avg_factor == 1:
         running = torch.zeros_like(scale), torch.zeros_like(scale)  # The given ones may be NaN.
     elif given.is_training:
-        # PyTorch updates them in place.
         decline_if(any(one.stride(0) == 0 for one in running), "running averages are broadcast")
-        running = tuple(
-            one.new_empty_strided(one.shape, one.stride()).copy_(one) for one in running
-        )
-    y, *saved = aten.native_batch_norm(
-        view,
-        scale,
-        offset,
-        *running,
-        given.is_training,
-        given.exponential_avg_factor,
-        given.epsilon,
-    )
-    return as_given(given, y), *running, *(saved if given.is_training else ())
+    is_read = given.is_training and given.exponential_avg_factor != 1
+    settings = given.is_training, given.exponential_avg_factor, given.epsilon
+
+    def forward() -> Any:
+        averages = running
+        if is_read:  # PyTorch updates them in place.
+            averages = tuple(
+                one.new_empty_strided(one.shape, one.stride()).copy_(one) for one in running
+            )
+        y, *saved = aten.native_batch_norm.default(view, scale, offset, *averages, *settings)
+        return as_given(given, y), *averages, *(saved if given.is_training else ())
+
+    return forward
 
 
 def batch_norm_backward(given: Attributes, dy: Any, x: Any, scale: Any, *saved: Any) -> Any:
     require(dy.shape == x.shape, "y_backprop must have x's shape")
     statistics = (None, None, *saved) if given.is_training else (*saved, None, None)
-    dx, *others = aten.native_batch_norm_backward(
+    arguments = (
         *(channels_first(given, dy, scale, *saved), channels_first(given, x), scale, *statistics),
         *(given.is_training, given.epsilon, (True, True, True)),
     )
-    return as_given(given, dx), *others
+
+    def backward() -> Any:
+        dx, *others = aten.native_batch_norm_backward.default(*arguments)
+        return as_given(given, dx), *others
+
+    return backward
 
 
 def row_shape(given: Attributes, x: Any) -> Any:
@@ -108,7 +114,8 @@ def layer_norm_backward(
 ) -> Any:
     own = native_layer_norm(given, x, weight, bias)[1:]
     parameters = optional(weight), optional(bias)
-    return aten.native_layer_norm_backward(
+    return functools.partial(
+        aten.native_layer_norm_backward,
         *(dy, x, row_shape(given, x), *map(as_saved, saved, own), *parameters),
         (True, *(one is not None for one in parameters)),
     )
@@ -159,7 +166,7 @@ def backward_of(recorded: Kernel) -> Kernel:
         y, inputs, saved = recorded(given, x, weight, bias)
         for own, wanted in zip(saved, statistics, strict=True):
             own.copy_(wanted.reshape(own.shape))
-        return gradients_of(y, inputs, dy)
+        return lambda: gradients_of(y, inputs, dy)
 
     return backward
 
@@ -170,7 +177,7 @@ def rms_norm_backward(given: Attributes, dy: Any, x: Any, weight: Any, inverse_s
     if inputs[1] is not None and not y.grad_fn.name().startswith("FusedRmsNorm"):
         # The composite also saves x * r, which must be of the same r.
         torch.mul(x, own, out=saved_by(y, "Mul", "self")[0])
-    return gradients_of(y, inputs, dy)
+    return lambda: gradients_of(y, inputs, dy)
 
 
 SAVED_COUNTS = {"layer_norm": 2, "rms_norm": 1, "group_norm": 2, "instance_norm": 2}

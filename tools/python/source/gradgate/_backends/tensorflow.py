@@ -10,7 +10,17 @@ import tensorflow as tf
 from .._call import Call, Operand, decline_if
 from .._frameworks import require_type_and_shape
 from .._frameworks.numpy import view
-from . import GRAD, Attributes, Kernel, differentiated, from_output, optional, reduced_axes, require
+from . import (
+    GRAD,
+    Attributes,
+    Kernel,
+    differentiated,
+    optional,
+    reduced_axes,
+    require,
+    results_of,
+    takes_output,
+)
 
 raw = tf.raw_ops
 
@@ -141,14 +151,6 @@ def leaky_slope(given: Attributes, x: Any) -> float:
     return slope
 
 
-def takes_output(kernel: Kernel) -> Kernel:
-    def backward(given: Attributes, dy: Any, y: Any) -> Any:
-        decline_if(not from_output(given), "TensorFlow's backward takes y")
-        return kernel(dy, y)
-
-    return backward
-
-
 def mirror_sides(given: Attributes, x: Any) -> list[Any]:
     decline_if(len(given.padding) > 2 * len(x.shape), "padding does not fit x")
     decline_if(0 in x.shape, "TensorFlow mirrors no empty tensor")
@@ -242,7 +244,8 @@ class Adapter:
 
     def run(self, call: Call) -> None:
         try:
-            results = self._results(call, [tf.constant(view(one).copy()) for one in call.inputs])
+            inputs = [tf.constant(view(one).copy()) for one in call.inputs]
+            results = results_of(call, lambda: self._results(call, inputs))
         except NO_KERNEL as error:
             raise NotImplementedError(error.message) from error
         except tf.errors.InvalidArgumentError as error:
@@ -263,13 +266,13 @@ class Adapter:
             return batch_norm_backward(given, *inputs)
         dy, *inputs = inputs
         leaves = [inputs[place] for place in differentiated(call)]
-        with tf.GradientTape() as tape:
+        with tf.GradientTape(persistent=True) as tape:
             tape.watch(leaves)
             y = FORWARDS[name](given, *inputs)
         require(dy.shape == y.shape, "dy must have y's shape")  # The tape would broadcast it.
         if name in BACKWARDS:
-            return BACKWARDS[name](given, dy, *inputs)
-        return tape.gradient(y, leaves, dy, unconnected_gradients="zero")
+            return lambda: BACKWARDS[name](given, dy, *inputs)
+        return lambda: tape.gradient(y, leaves, dy, unconnected_gradients="zero")
 
 
 def store(result: Any, output: Operand) -> None:

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -62,13 +62,30 @@ def strided(values, strides, offset):
     def gradients(
         self, function: Function, inputs: Sequence[Any], wanted: Sequence[int], upstream: Any
     ) -> Sequence[Any]:
+        return self.backward(function, inputs, wanted, upstream)()
+
+    def backward(
+        self, function: Function, inputs: Sequence[Any], wanted: Sequence[int], upstream: Any
+    ) -> Callable[[], Sequence[Any]]:
+        """Runs the forward now, and the backward whenever the result is called."""
         leaves = [inputs[place].requires_grad_() for place in wanted]
         with torch.enable_grad():
-            gradients = torch.autograd.grad(function(*inputs), leaves, upstream, allow_unused=True)
-        return [
-            torch.zeros_like(leaf) if gradient is None else gradient
-            for leaf, gradient in zip(leaves, gradients, strict=True)
-        ]
+            result = function(*inputs)
+
+        def gradients() -> Sequence[Any]:
+            found = torch.autograd.grad(
+                result, leaves, upstream, retain_graph=True, allow_unused=True
+            )
+            return [
+                torch.zeros_like(leaf) if gradient is None else gradient
+                for leaf, gradient in zip(leaves, found, strict=True)
+            ]
+
+        return gradients
+
+    def wait(self) -> None:
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).synchronize()
 
     def tensor_source(self, values: str, dtype: str, strides: Sequence[int], offset: int) -> str:
         device = "" if self.device.type == "cpu" else f", device='{self.device}'"

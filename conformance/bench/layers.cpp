@@ -1,0 +1,119 @@
+#include "conformance/bench/layers.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "reference/errors.hpp"
+
+namespace gradgate {
+namespace {
+
+constexpr double kUsualElements = 1 << 20;
+constexpr std::size_t kMostCombinations = 256;
+
+std::vector<Attributes> combinations(const Pins& pins) {
+  std::vector<Attributes> all(1);
+  for (const auto& [name, values] : pins.attributes) {
+    if (all.size() * values.size() > kMostCombinations) {
+      throw InputError("--attr gives more than " + std::to_string(kMostCombinations) +
+                       " combinations to time");
+    }
+    std::vector<Attributes> longer;
+    for (const Attributes& some : all) {
+      for (const AttributeValue& value : values) longer.emplace_back(some).set(name, value);
+    }
+    all = std::move(longer);
+  }
+  return all;
+}
+
+// Each attribute that is free takes its first choice with which some case still fits the pins.
+Plan plainest_plan(const Subject& subject, Pins pins, const Attributes& fixed) {
+  const auto first_plan = [&](const Pins& tried) {
+    return Generator(*subject.op, subject.dtype, Level::quick, tried, 0).draw(0);
+  };
+  pins.attributes.clear();
+  for (const auto& [name, value] : fixed) pins.attributes[name] = {value};
+  Plan plan = first_plan(pins);
+  for (const AttributeRule& rule : subject.op->drawn_rules()) {
+    if (pins.attributes.contains(rule.name)) continue;
+    for (const AttributeValue& choice : rule.distinct_choices()) {
+      pins.attributes[rule.name] = {choice};
+      try {
+        if (!is_same_value(choice, plan.attributes.at(rule.name))) plan = first_plan(pins);
+        break;
+      } catch (const InputError&) {
+        // The choice that the plan has now comes later, at the worst.
+      }
+    }
+  }
+  const std::vector<Axis> axes = plan.axes();
+  plan.extents = pins.extents;
+  for (std::size_t axis = 0; pins.shape && axis < pins.shape->size(); ++axis) {
+    plan.extents[axes[axis].name] = (*pins.shape)[axis];
+  }
+  return plan;
+}
+
+Extents usual_extents(const std::vector<Axis>& axes) {
+  Extents extents;
+  for (const Axis& axis : axes) {
+    const auto side = std::llround(std::pow(kUsualElements, 1 / static_cast<double>(axes.size())));
+    const std::int64_t steps =
+        (std::clamp<std::int64_t>(side, axis.least, axis.most) - axis.least) / axis.step;
+    extents[axis.name] = axis.least + steps * axis.step;
+  }
+  return extents;
+}
+
+std::string layer_text(const Plan& plan) {
+  std::vector<std::string> extents;
+  for (const Axis& axis : plan.axes()) {
+    if (!plan.extents.contains(axis.name)) continue;
+    extents.push_back(axis.name + "=" + std::to_string(plan.extent(axis.name)));
+  }
+  std::string text = join(extents, ",");
+  for (const AttributeRule& rule : plan.op->drawn_rules()) {
+    const AttributeValue& value = plan.attributes.at(rule.name);
+    // The axes show the rank.
+    if (rule.name == "rank" || is_same_value(value, rule.choices.at(0))) continue;
+    text += (text.empty() ? "" : " ") + rule.name + "=" + attribute_text(value);
+  }
+  return text;
+}
+
+std::vector<Layer> layers_of(const Subject& subject) {
+  const CaseSpace& cases = subject.op->cases;
+  if (subject.pins.shape || !subject.pins.extents.empty()) return {{subject.pins.extents}};
+  if (!cases.timed_layers.empty()) return cases.timed_layers;
+  std::vector<Layer> layers;
+  for (const Extents& extents : cases.model_layers) layers.push_back({extents});
+  if (layers.empty()) layers.emplace_back();
+  return layers;
+}
+
+}  // namespace
+
+std::vector<TimedCase> timed_cases(const Subject& subject, std::uint64_t seed) {
+  const Op& op = *subject.op;
+  if (op.cases.compose) throw InputError(op.name + " reads files, and so has no shape to time");
+  std::vector<TimedCase> cases;
+  for (const Attributes& pinned : combinations(subject.pins)) {
+    for (Layer layer : layers_of(subject)) {
+      for (const auto& [name, value] : pinned) layer.attributes.set(name, value);
+      Plan plan = plainest_plan(subject, {{}, subject.pins.shape, layer.extents}, layer.attributes);
+      if (plan.extents.empty()) plan.extents = usual_extents(plan.axes());
+      for (const std::string& name : layer.absent) {
+        plan.recipes[op.input_index(name)] = {Distribution::empty};
+      }
+      plan.seed = seed;
+      TimedCase one{plan.to_case(), layer_text(plan)};
+      if (std::ranges::count(cases, one.layer, &TimedCase::layer) == 0) {
+        cases.push_back(std::move(one));
+      }
+    }
+  }
+  return cases;
+}
+
+}  // namespace gradgate

@@ -1,0 +1,132 @@
+"""Times gradgate's checking of batch norm's f32 backward beside PyTorch's usual test of it.
+
+That test draws the inputs, takes the gradients in f32 and in f64, and calls assert_close. PyTorch
+is timed warm, within this process, and gradgate as a whole program, with its worker. Each has one
+core, and they take turns.
+"""
+
+import argparse
+import contextlib
+import math
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+
+import torch
+
+SMALL, LARGE, LARGER = (2, 8, 4, 4), (32, 64, 56, 56), (320, 64, 56, 56)
+SMALL_CASES = 10000
+BATCH_NORM = ["--op", "fused_batch_norm_grad", "--dtype", "f32"]
+
+REFERENCES = {
+    "ResNet-50's 3x3 convolution of 8x64x56x56": [
+        *("--op", "conv2d,conv2d_grad", "--shape", "N=8,C=64,H=56,W=56,K=64"),
+        *("--attr=kernel_size=3x3", "--attr=stride=1x1", "--attr=padding=1x1"),
+        *("--attr=dilation=1x1", "--attr=groups=1"),
+    ],
+    "Attention with 8 heads of 1,024 by 64": [
+        *("--op", "scaled_dot_product_attention*", "--shape", "B=1,H=8,L=1024,E=64,S=1024"),
+        *("--attr=mask_kind=none", "--attr=is_causal=false", "--attr=heads_in_group=1"),
+        "--attr=has_own_width=false",
+    ],
+}
+
+
+def usual_test(shape: tuple[int, ...]) -> None:
+    drawn = torch.randn(shape), torch.randn(shape[1]), torch.randn(shape[1])
+    upstream = torch.randn(shape)
+    gradients = []
+    for dtype in (torch.float32, torch.float64):
+        x, weight, bias = (one.to(dtype).detach().requires_grad_() for one in drawn)
+        y = torch.nn.functional.batch_norm(x, None, None, weight, bias, training=True)
+        gradients.append(torch.autograd.grad(y, (x, weight, bias), upstream.to(dtype)))
+    for got, expected in zip(*gradients, strict=True):
+        # Its default tolerances reject some right results, which costs it no less time.
+        with contextlib.suppress(AssertionError):
+            torch.testing.assert_close(got, expected.float())
+
+
+def seconds_of(work: Callable[[], object], cores: int = 1) -> float:
+    usable = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(usable)[:cores])
+    start = time.perf_counter()
+    work()
+    seconds = time.perf_counter() - start
+    os.sched_setaffinity(0, usable)
+    return seconds
+
+
+class Gradgate:
+    def __init__(self, program: str) -> None:
+        self._program = program
+        self.peak_bytes = 0  # Of the last run's largest process. The worker's memory is shared.
+
+    def run(self, *options: str, jobs: int = 1) -> float:
+        # A child of this process would begin with PyTorch's memory as its peak.
+        command = ["time", "-f", "%M", self._program, "run", *options, "--jobs", str(jobs)]
+
+        def work() -> None:
+            done = subprocess.run(command, capture_output=True, text=True, check=False)
+            if done.returncode != 0:
+                sys.exit(f"{' '.join(command)} failed:\n{done.stdout}{done.stderr}")
+            self.peak_bytes = 1024 * int(done.stderr.split()[-1])
+
+        return seconds_of(work, jobs)
+
+    def small_cases(self, jobs: int) -> float:
+        """Cases in a second."""
+        count = SMALL_CASES * jobs
+        return count / self.run(*BATCH_NORM, "--level", "quick", "--cases", str(count), jobs=jobs)
+
+    def one_case(self, shape: tuple[int, ...]) -> float:
+        pins = ["--shape", "x".join(map(str, shape)), "--attr=data_format=NCHW"]
+        return self.run(*BATCH_NORM, *pins, "--attr=is_training=true", "--cases", "1")
+
+
+def one_round(gradgate: Gradgate) -> dict[str, float]:
+    usual_tests = SMALL_CASES // 5
+    theirs = usual_tests / seconds_of(lambda: [usual_test(SMALL) for _ in range(usual_tests)])
+    ours = gradgate.small_cases(1)
+    figures = {
+        "Small cases a second, PyTorch": theirs,
+        "Small cases a second, gradgate": ours,
+        "Small cases, ratio": ours / theirs,
+        "Two jobs against one": gradgate.small_cases(2) / ours,
+    }
+    theirs, ours = seconds_of(lambda: usual_test(LARGE)), gradgate.one_case(LARGE)
+    peak = gradgate.peak_bytes
+    return figures | {
+        "Large case, PyTorch's seconds": theirs,
+        "Large case, gradgate's seconds": ours,
+        "Large case, ratio": theirs / ours,
+        "Large case, peak memory over the tensors' size": peak / (3 * 4 * math.prod(LARGE)),
+        "Ten times as large, time": gradgate.one_case(LARGER) / ours,
+        "Ten times as large, memory": gradgate.peak_bytes / peak,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--gradgate", default="build/bin/gradgate")
+    parser.add_argument("--rounds", type=int, default=7)
+    arguments = parser.parse_args()
+    torch.set_num_threads(1)
+    gradgate = Gradgate(arguments.gradgate)
+    for shape in (SMALL, LARGE):
+        usual_test(shape)
+
+    rounds = [one_round(gradgate) for _ in range(max(arguments.rounds, 1))]
+    print(f"PyTorch {torch.__version__}\n\n| Figure | Median | Range |\n|---|--:|--:|")
+    for name in rounds[0]:
+        values = [one[name] for one in rounds]
+        print(f"| {name} | {statistics.median(values):.4g} | {min(values):.4g} to {max(values):.4g} |")
+    for name, options in REFERENCES.items():
+        seconds = gradgate.run(*options, "--dtype", "f32", "--cases", "1")
+        print(f"| {name}, both passes, seconds | {seconds:.2g} | |")
+
+
+if __name__ == "__main__":
+    main()
