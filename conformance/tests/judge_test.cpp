@@ -173,10 +173,27 @@ TEST(Verdicts, TruncatedStoresPassOnlyAsALiberty) {
 }
 
 TEST(Verdicts, OnlyAResultPastTheRangeMayBeStoredAsInfinity) {
-  EXPECT_FALSE(deviation_of(HUGE_VAL, {0, 65521, 0, 0}, DType::f16, 0.5).is_past_bound());
-  EXPECT_TRUE(deviation_of(HUGE_VAL, {0, 65519, 0, 0}, DType::f16, 0.5).is_past_bound());
-  EXPECT_TRUE(deviation_of(65504, {0, 1e6, 0, 0}, DType::f16, 0.5).is_past_bound());
-  EXPECT_TRUE(deviation_of(-HUGE_VAL, {0, HUGE_VAL, 0, 0}, DType::f16, 0.5).is_past_bound());
+  EXPECT_FALSE(Storage(DType::f16, 0.5).deviation(HUGE_VAL, {0, 65521, 0, 0}).is_past_bound());
+  EXPECT_TRUE(Storage(DType::f16, 0.5).deviation(HUGE_VAL, {0, 65519, 0, 0}).is_past_bound());
+  EXPECT_TRUE(Storage(DType::f16, 0.5).deviation(65504, {0, 1e6, 0, 0}).is_past_bound());
+  EXPECT_TRUE(Storage(DType::f16, 0.5).deviation(-HUGE_VAL, {0, HUGE_VAL, 0, 0}).is_past_bound());
+}
+
+// x * erfc(-x / sqrt(2)) / 2 is the better form, and its one function may be 4 ULPs off.
+TEST(Gelu, MayBeTakenThroughErfc) {
+  const Trial trial = Trial::from_recipes(
+      parse_case_id(built_in_catalogue(), "v1:gelu:f32::x=f32/1000/normal,scale=0.0625:seed=1"));
+  const auto verdict_at = [&](double ulps) {
+    Tensor y(trial.inputs[0].type());
+    for (std::int64_t index = 0; index < y.size(); ++index) {
+      const double x = trial.inputs[0].get(index), share = std::erfc(-x / std::sqrt(2));
+      y.set(index, x * (share + ulps * spacing_at(DType::f32, share)) / 2);
+    }
+    return verdict_on(trial, {y}).verdict;
+  };
+  EXPECT_EQ(verdict_at(4), Verdict::pass);
+  EXPECT_EQ(verdict_at(-4), Verdict::pass);
+  EXPECT_EQ(verdict_at(16), Verdict::fail);
 }
 
 TEST(Arbiter, FindsTheEverydayTiersOwnErrorNegligibleInEveryOp) {

@@ -30,6 +30,15 @@ Scalar gelu_curve(const Point<Scalar>& at) {
   return tanh(root_of_two_over_pi(x) * (x + cubic_weight(x) * x * x * x));
 }
 
+// A kernel may take 1 + erf(z) as one function, erfc(-z), and 1 + tanh(z) as a sigmoid. The
+// function's error is then relative to the sum, which near 0 is far larger than the curve.
+template <class Scalar>
+Scalar one_plus(const Scalar& curve) {
+  const Scalar sum = 1.0 + curve;
+  const double excess = std::fabs(value_of(sum)) - std::fabs(value_of(curve));
+  return excess > 0 ? widened(sum, active_model.function_roundoff * excess) : sum;
+}
+
 template <class Scalar>
 Scalar gelu_slope(const Point<Scalar>& at) {
   const Scalar& x = at.a;
@@ -39,7 +48,7 @@ Scalar gelu_slope(const Point<Scalar>& at) {
       value_of(at.p) == 0
           ? two_over_root_pi<Scalar>() * root_of_half(x) * exp(-(z * z))
           : (1.0 - curve * curve) * root_of_two_over_pi(x) * (1.0 + 3.0 * cubic_weight(x) * x * x);
-  return 0.5 * (1.0 + curve + x * curve_slope);
+  return 0.5 * (one_plus(curve) + x * curve_slope);
 }
 
 template <class Scalar>
@@ -167,7 +176,7 @@ void add_sigmoids(Catalogue& catalogue) {
 With approximate=tanh, c = tanh(sqrt(2 / pi) * (x + 0.044715 * x^3)))",
                  .gradient_formula = "dx = dy * (1 + c + x * c') / 2",
                  .inputs = {{"x", {}, [](auto& at) { return gelu_slope(at); }}},
-                 .value = [](auto& at) { return 0.5 * at.a * (1.0 + gelu_curve(at)); },
+                 .value = [](auto& at) { return 0.5 * at.a * one_plus(gelu_curve(at)); },
                  .attributes = {text_rule("approximate", "the curve", {"none", "tanh"})}});
 }
 
