@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::int64_t kShortestVector = 4;
 constexpr std::int64_t kMaximumSlices = 64;   // Each keeps partial sums of its own.
+constexpr std::int64_t kShortestSlice = 128;  // So that adding those up costs little.
 constexpr std::int64_t kSliceAlignment = 64;  // Slices of a dense tensor hold whole cache lines.
 constexpr std::int64_t kGroupsPerThread =
     4;  // With fewer, some threads would end long before others.
@@ -49,7 +50,8 @@ ChannelLayout::ChannelLayout(const gradgate_tensor& tensor, int axis_of_channels
   group_width = std::clamp<std::int64_t>(wanted_width, 1, std::min(channels, kMaximumGroupWidth));
 
   const std::int64_t shortest_slice =
-      std::max(divide_up(kTaskElements, group_width), divide_up(positions, kMaximumSlices));
+      std::max({divide_up(kTaskElements, group_width), divide_up(positions, kMaximumSlices),
+                kShortestSlice});
   slice_length = divide_up(shortest_slice, kSliceAlignment) * kSliceAlignment;
 }
 

@@ -2,18 +2,27 @@
 
 #include <algorithm>
 #include <limits>
-#include <vector>
 
 #include "optimized/cpu/runtime/compensated_sum.hpp"
+#include "optimized/cpu/runtime/scratch.hpp"
 #include "optimized/cpu/runtime/stream_writer.hpp"
 
 namespace gradgate::cpu {
 namespace {
 
 // Smaller tensors are probably in cache, where prefetching only costs.
-constexpr std::int64_t kPrefetchedBytes = std::int64_t{1} << 20;
+constexpr std::int64_t kPrefetchedBytes = std::int64_t{4} << 20;
 constexpr std::int64_t kLookaheadBytes = 6144;
 constexpr std::int64_t kLookaheadRows = 8;  // As many as a sum takes at once.
+
+void add(SumArrays terms, std::int64_t count, SumArrays totals) {
+  for (std::int64_t index = 0; index < count; ++index) {
+    CompensatedSum total{totals.rounded[index], totals.lost[index] + terms.lost[index]};
+    total.add(terms.rounded[index]);
+    totals.rounded[index] = total.rounded;
+    totals.lost[index] = total.lost;
+  }
+}
 
 }  // namespace
 
@@ -56,26 +65,25 @@ void ChannelPass<T>::sum(const ChannelGroup& group, SumKernel<T> kernel,
   // Each slice has sums of its own, added up in a fixed order, whichever thread took it.
   const std::int64_t width = group.channels.size();
   const std::int64_t slices = layout_.slice_count();
-  std::vector<double> storage(slices * kSumCount * 2 * width);
+  const std::int64_t slice_size = kSumCount * 2 * width;
+  const Scratch<double> storage(slices * slice_size);
   const auto partial = [&](std::int64_t slice, std::size_t which) {
-    double* first = &storage[(slice * kSumCount + which) * 2 * width];
+    double* first = storage.data() + slice * slice_size + which * 2 * width;
     return SumArrays{first, first + width};
   };
 
   group.context.run(slices, [&](std::int64_t slice) {
     const std::array<SumArrays, kSumCount> arrays = {partial(slice, 0), partial(slice, 1)};
+    std::fill_n(arrays[0].rounded, slice_size, 0);
     visit_slice(group.channels, slice, tensor_count_, coefficients,
                 [&](const Tile<T>& tile, const ChannelWalk::Windows&) { kernel(tile, arrays); });
   });
 
-  for (std::int64_t channel = 0; channel < width; ++channel) {
-    for (std::size_t which = 0; which < kSumCount; ++which) {
-      CompensatedSum total;
-      for (std::int64_t slice = 0; slice < slices; ++slice) {
-        total.add(partial(slice, which).rounded[channel]);
-        total.lost += partial(slice, which).lost[channel];
-      }
-      sums[channel][which] = total.value();
+  for (std::size_t which = 0; which < kSumCount; ++which) {
+    const SumArrays totals = partial(0, which);
+    for (std::int64_t slice = 1; slice < slices; ++slice) add(partial(slice, which), width, totals);
+    for (std::int64_t channel = 0; channel < width; ++channel) {
+      sums[channel][which] = CompensatedSum{totals.rounded[channel], totals.lost[channel]}.value();
     }
   }
 }
@@ -84,7 +92,10 @@ template <class T>
 void ChannelPass<T>::map(const ChannelGroup& group, MapKernel<T> kernel,
                          const Coefficients<T>& coefficients) const {
   const std::size_t output = tensor_count_ - 1;
-  group.context.run(layout_.slice_count(), [&](std::int64_t slice) {
+  const std::int64_t slices = layout_.slice_count();
+  group.context.run(slices, [&](std::int64_t turn) {
+    // What a sum read last is the most likely to be in cache still.
+    const std::int64_t slice = layout_.is_interleaved ? slices - 1 - turn : turn;
     StagingBuffer<T> buffer;
     visit_slice(group.channels, slice, output, coefficients,
                 [&](const Tile<T>& tile, const ChannelWalk::Windows& windows) {

@@ -9,7 +9,7 @@
 
 namespace gradgate::cpu {
 
-inline constexpr std::int64_t kMaximumGroupWidth = 512;  // Channels that are handled together.
+inline constexpr std::int64_t kMaximumGroupWidth = 1024;  // Channels that are handled together.
 inline constexpr std::size_t kMaximumInputs = 2;
 inline constexpr std::size_t kMaximumCoefficients = 5;
 inline constexpr std::size_t kSumCount = 2;  // Sums that one pass takes in each channel.

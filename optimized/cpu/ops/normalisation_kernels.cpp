@@ -22,7 +22,7 @@ HWY_INLINE hn::Vec<Whole<T>> each(T value) {
 }
 
 template <class T>
-HWY_INLINE RowStatistics<T> measure(const RowShape& shape, double epsilon, const T* x) {
+HWY_INLINE RowStatistics<T> measure(const RowShape& shape, double epsilon, const T* x, const T* y) {
   const std::int64_t length = shape.length();
   const auto count = static_cast<double>(length);
   T mean = 0;
@@ -31,7 +31,9 @@ HWY_INLINE RowStatistics<T> measure(const RowShape& shape, double epsilon, const
     mean = static_cast<T>(sum_row<1, T>(length, plain)[0] / count);
   }
   const auto centre = each(mean);
+  const T* awaited = shape.streams ? x + length : y;
   const double squares = sum_row<1, T>(length, [=](auto at) GRADGATE_VECTOR_LAMBDA {
+    at.fetch(awaited, 0);
     const auto deviation = at(x) - centre;
     return std::array{deviation * deviation};
   })[0];
@@ -41,7 +43,7 @@ HWY_INLINE RowStatistics<T> measure(const RowShape& shape, double epsilon, const
 template <class T>
 RowStatistics<T> forward(const RowShape& shape, double epsilon, const T* x, const T* weight,
                          const T* bias, T* y) {
-  const RowStatistics<T> statistics = measure(shape, epsilon, x);
+  const RowStatistics<T> statistics = measure(shape, epsilon, x, y);
   const auto mean = each(statistics.mean), r = each(statistics.inverse_deviation);
   const std::int64_t length = shape.length(), positions = shape.positions;
   if (positions == 1) {

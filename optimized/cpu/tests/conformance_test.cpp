@@ -52,6 +52,38 @@ TEST_P(CpuConformance, StreamsLargeOutputs) {
                  "/bits:flip_code=i8/16/ramp,scale=0.95,shift=2:flipped=" + images + "+3" + end);
 }
 
+// Several blocks of a product, of a row's sum and of queries, each with a ragged end. The equal
+// terms would drift in a serial sum.
+TEST_P(CpuConformance, CrossesTheEdgesOfBlocks) {
+  for (const char* id :
+       {"matmul_grad:f32::dy=f32/77x801/normal:a=f32/77x203/normal:b=f32/203x801/normal",
+        "matmul:f32::a=f32/7x3001/constant:b=f32/3001x35/constant",
+        "conv2d_grad:f32:stride=2x1,padding=1x1:dy=f32/3x13x9x37/normal:x=f32/3x17x18x37/normal"
+        ":weight=f32/13x17x3x3/normal:bias=f32/13/normal",
+        "conv2d:f32:stride=1048576x1,padding=1048576x0:x=f32/1x1x2x9/normal"
+        ":weight=f32/2x1x2x3/normal:bias=f32/0/empty",
+        "scaled_dot_product_attention_grad:f32:is_causal=true:dy=f32/1x2x131x17/normal"
+        ":query=f32/1x2x131x9/normal:key=f32/1x1x140x9/normal:value=f32/1x1x140x17/normal"
+        ":mask=bool/0/sparse"}) {
+    expect_success("replay --strict v1:" + std::string(id) +
+                   ":threads=3:seed=1 --backend cpu:" + GetParam());
+  }
+}
+
+// More channels than a group holds, in several slices.
+TEST(CpuBackend, SplitsWideRowsOfChannels) {
+  expect_conformance(
+      "--op 'fused_batch_norm*' --dtype f32 --dtype f64 --shape N=2,H=9,W=17,C=1031 --cases 6");
+}
+
+TEST(CpuBackend, StreamsLargeRows) {
+  expect_conformance(
+      "--op 'softmax*,layer_norm*,silu_grad' --dtype f32 --shape 2051x1024 --cases 1 "
+      "--attr axis=-1 --attr normalized_rank=1");
+  expect_success(
+      "replay --strict v1:silu:f32::x=f32/2100001/normal:y=f32/2100001+3:threads=2:seed=1");
+}
+
 TEST(CpuBackend, ConformsInEveryOp) { expect_conformance("--level quick"); }
 
 // The quick level has no case that is large enough for a second thread.
