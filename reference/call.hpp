@@ -100,10 +100,14 @@ class EstimateSink {
   virtual void accept(std::span<const Estimate> estimates) = 0;
 
   virtual void accept_run(const EstimateRun& estimates) {
-    for (std::int64_t place = 0; place < estimates.run.count; ++place) {
-      const Estimate one{estimates.run.index(place), estimates.values[place], 0,
+    std::array<Estimate, 64> some;
+    for (std::int64_t place = 0; place < estimates.run.count;) {
+      std::size_t count = 0;
+      for (; count < some.size() && place < estimates.run.count; ++place) {
+        some[count++] = {estimates.run.index(place), estimates.values[place], 0,
                          estimates.errors[place]};
-      accept({&one, 1});
+      }
+      accept({some.data(), count});
     }
   }
 };
@@ -119,6 +123,8 @@ class Output<Bounded<Value>> {
                           result.error};
     if (count_ == pending_.size()) flush();
   }
+
+  bool is_wanted() const { return sink_ != nullptr; }
 
   void set(const EstimateRun& estimates) {
     if (count_ > 0) flush();

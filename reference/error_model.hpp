@@ -60,6 +60,7 @@ struct ErrorModel {
 
   static ErrorModel of(Precision precision, Bound bound, const Liberties& liberties = {},
                        bool independent_terms = false);
+  bool operator==(const ErrorModel&) const = default;
 };
 
 // The model under which this thread's Bounded numbers round. It is kept here so that each number

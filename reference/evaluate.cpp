@@ -24,13 +24,6 @@ struct Collector : EstimateSink {
   void accept(std::span<const Estimate> estimates) override {
     for (const Estimate& estimate : estimates) whole->at(estimate.index) = estimate;
   }
-
-  void accept_run(const EstimateRun& estimates) override {
-    for (std::int64_t place = 0; place < estimates.run.count; ++place) {
-      const std::int64_t index = estimates.run.index(place);
-      whole->at(index) = {index, estimates.values[place], 0, estimates.errors[place]};
-    }
-  }
 };
 
 }  // namespace

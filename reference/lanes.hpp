@@ -1,12 +1,15 @@
 // Four judging scalars at once, for a formula that is generic in the scalar. The arithmetic is that
-// of Bounded<double> without its rare branches: a lane that would take one gets a NaN error, which
-// every later operation keeps, and the caller then takes those elements one by one.
+// of Bounded<double> without its rare branches: a lane that would take one ends out of range, and
+// the caller then takes those elements one by one.
+//
+// An error is at least one rounding of everything that was added to make it. So it alone shows
+// whether any of that overflowed, and only a product, which can shrink it again, needs to look.
 #pragma once
 
 #include <array>
 
+#include "reference/readers.hpp"
 #include "reference/sum.hpp"
-#include "reference/vectors.hpp"
 
 namespace gradgate {
 
@@ -20,10 +23,16 @@ struct Lanes {
 
   [[gnu::always_inline]] static Lanes result(Doubles value, Doubles carried,
                                              double roundoff = active_model.roundoff) {
-    const Doubles reach = magnitudes_of(value) + carried;
-    return {value, spoiled_unless(reach <= active_model.largest,
-                                  carried + roundoff * reach + active_model.underflow)};
+    return {value, carried + roundoff * (magnitudes_of(value) + carried) + active_model.underflow};
   }
+
+  // Inputs, with their one rounding.
+  [[gnu::always_inline]] static Lanes of_inputs(Doubles values, const ErrorModel& model) {
+    return {values, model.roundoff * magnitudes_of(values) + model.underflow};
+  }
+
+  // Of errors, or of a sum of them.
+  static double largest_in_range() { return active_model.roundoff * active_model.largest / 2; }
 
   friend Lanes operator+(const Lanes& a, const Lanes& b) {
     return result(a.value + b.value, a.error + b.error);
@@ -34,8 +43,10 @@ struct Lanes {
   }
 
   friend Lanes operator*(const Lanes& a, const Lanes& b) {
+    const Doubles carried =
+        magnitudes_of(a.value) * b.error + (magnitudes_of(b.value) + b.error) * a.error;
     return result(a.value * b.value,
-                  magnitudes_of(a.value) * b.error + (magnitudes_of(b.value) + b.error) * a.error);
+                  spoiled_where(a.error + b.error > largest_in_range(), carried));
   }
 
   friend Lanes product_term(const Lanes& a, const Lanes& b) {
@@ -46,8 +57,8 @@ struct Lanes {
   }
 
   [[gnu::always_inline]] friend Lanes in_any_order(const Lanes& a, Doubles reach) {
-    return {a.value, spoiled_unless(reach <= active_model.wide_largest,
-                                    a.error + reach * active_model.wide_underflow)};
+    return {a.value, spoiled_where(reach > active_model.wide_largest,
+                                   a.error + reach * active_model.wide_underflow)};
   }
 
   [[gnu::always_inline]] friend Doubles at_least_one(const Lanes& a) {
@@ -55,10 +66,25 @@ struct Lanes {
   }
 
  private:
-  [[gnu::always_inline]] static Doubles spoiled_unless(Flags is_ordinary, Doubles errors) {
-    return Doubles(Flags(errors) | ~is_ordinary);
+  [[gnu::always_inline]] static Doubles spoiled_where(Flags is_unusual, Doubles errors) {
+    return Doubles(Flags(errors) | is_unusual);
   }
 };
+
+// Calls visit(place, values) along a run. Its last element is repeated to fill a vector.
+template <class Read, class Visit>
+void for_each_vector(Run run, const Read& read, const Visit& visit) {
+  const std::int64_t first = run.first, stride = run.stride, last = run.count - 1;
+  std::int64_t place = 0;
+  for (; stride == 1 && place + 3 <= last; place += kVectorWidth)
+    visit(place, read.four(first + place));
+  for (; place <= last; place += kVectorWidth) {
+    visit(place,
+          Doubles{read(first + place * stride), read(first + std::min(place + 1, last) * stride),
+                  read(first + std::min(place + 2, last) * stride),
+                  read(first + std::min(place + 3, last) * stride)});
+  }
+}
 
 // The elements of one Run. Past the last, it repeats up to a whole vector.
 struct Block {
@@ -88,7 +114,7 @@ bool map_lanes(std::int64_t count, Block& results, const Formula& formula,
       results.set(place, result);
       errors += result.error;
     }
-    return is_bounded(sum_of_lanes(errors));
+    return sum_of_lanes(errors) <= Lanes::largest_in_range();
   });
 }
 
@@ -118,7 +144,7 @@ bool sum_lanes(std::int64_t count, std::array<Sum<Bounded<double>>, kSums>& sums
     for (std::size_t sum = 0; sum < kSums; ++sum) {
       statistics[sum] = {count, sum_of_lanes(errors[sum]), sum_of_lanes(magnitudes[sum]),
                          sum_of_lanes(squares[sum])};
-      if (!is_bounded(statistics[sum].errors + statistics[sum].magnitudes)) return false;
+      if (!(statistics[sum].errors <= Lanes::largest_in_range())) return false;
     }
 #pragma GCC unroll 4
     for (std::size_t sum = 0; sum < kSums; ++sum) {

@@ -34,15 +34,20 @@ double bell(std::uint64_t bits) {
   return centred * kBellScale;
 }
 
-// The same bits. AVX2 converts no 64-bit integer, so each becomes the fraction of a double.
+// The low 53 bits as a fraction, less a half, exactly. AVX2 converts no 64-bit integer, so here and
+// below the bits become those of a double.
+[[gnu::always_inline]] inline Doubles centred_fractions(Words bits) {
+  constexpr std::uint64_t kTopBit = std::uint64_t{1} << 52;
+  return Doubles((bits & (kTopBit - 1)) | Words(all_lanes(0.5))) -
+         Doubles(Words(all_lanes(1)) - (bits & kTopBit));
+}
+
 [[gnu::always_inline]] inline Doubles bells(Words bits) {
-  constexpr std::uint64_t kAlternate = 0x0000ffff0000ffff, kFraction = (std::uint64_t{1} << 52) - 1;
+  constexpr std::uint64_t kAlternate = 0x0000ffff0000ffff;
   const Words pairs = (bits & kAlternate) + (bits >> 16 & kAlternate);
   const Words sum = (pairs & 0xffffffff) + (pairs >> 32);
   const Doubles whole = Doubles(sum | Words(all_lanes(0x1p52))) - (0x1p52 + 2 * 0xffff);
-  const Doubles upper_half = Doubles((bits & kFraction) | Words(all_lanes(0.5)));
-  const Doubles half_or_one = Doubles(Words(all_lanes(1)) - (bits & (kFraction + 1)));
-  return (whole + (upper_half - half_or_one)) * kBellScale;
+  return (whole + centred_fractions(bits)) * kBellScale;
 }
 
 double draw(Distribution distribution, std::uint64_t key, std::int64_t index, std::int64_t count) {
@@ -76,14 +81,18 @@ void fill_with_draws(Tensor& tensor, const Recipe& recipe, std::uint64_t key) {
   std::array<double, 256> values;
   for (std::int64_t first = 0; first < tensor.size(); first += std::ssize(values)) {
     const std::int64_t count = std::min(std::ssize(values), tensor.size() - first);
-    if (recipe.distribution == Distribution::normal) {
-      vectorised([&values, first, count, key, scale = recipe.scale, shift = recipe.shift] {
-        Words states = key + (Words{1, 2, 3, 4} + first) * kRandomStep;
-        for (std::int64_t place = 0; place < count; place += kVectorWidth) {
-          store_doubles(bells(mixed_bits(states)) * scale + shift, &values[place]);
-          states += kVectorWidth * kRandomStep;
-        }
-      });
+    const bool is_normal = recipe.distribution == Distribution::normal;
+    if (is_normal || recipe.distribution == Distribution::positive) {
+      vectorised(
+          [&values, first, count, key, is_normal, scale = recipe.scale, shift = recipe.shift] {
+            Words states = key + (Words{1, 2, 3, 4} + first) * kRandomStep;
+            for (std::int64_t place = 0; place < count; place += kVectorWidth) {
+              const Words bits = mixed_bits(states);
+              const Doubles drawn = is_normal ? bells(bits) : 1 + centred_fractions(bits >> 11);
+              store_doubles(drawn * scale + shift, &values[place]);
+              states += kVectorWidth * kRandomStep;
+            }
+          });
     } else {
       for (std::int64_t place = 0; place < count; ++place) {
         values[place] =

@@ -16,8 +16,10 @@ thread_local constinit std::int64_t longest_sum = 0;
 
 std::int64_t take_longest_sum() { return std::exchange(longest_sum, 0); }
 
+void note_sum(std::int64_t terms) { longest_sum = std::max(longest_sum, terms); }
+
 double summation_error(const TermStatistics& terms, double total_magnitude) {
-  longest_sum = std::max(longest_sum, terms.count);
+  note_sum(terms.count);
   const ErrorModel& model = active_model;
   if (!(terms.magnitudes <= model.sum_largest)) return kUnbounded;
   if (terms.count < 2) return 0;

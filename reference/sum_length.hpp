@@ -8,4 +8,7 @@ namespace gradgate {
 // The terms in the longest sum that this thread has bounded since it last asked.
 std::int64_t take_longest_sum();
 
+// For a sum whose bound is already known.
+void note_sum(std::int64_t terms);
+
 }  // namespace gradgate

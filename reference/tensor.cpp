@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "reference/errors.hpp"
+#include "reference/readers.hpp"
 #include "reference/text.hpp"
-#include "reference/vectors.hpp"
 
 namespace gradgate {
 namespace {
@@ -40,8 +40,6 @@ bool are_same(const std::byte* dense, const std::byte* spaced, std::int64_t stri
   }
   return true;
 }
-
-using Floats = float __attribute__((vector_size(16)));
 
 }  // namespace
 
@@ -101,24 +99,29 @@ Tensor::Tensor(TensorType type, const std::vector<double>& values) : Tensor(std:
   set(0, values);
 }
 
+std::vector<double> Tensor::values() const {
+  std::vector<double> all(size_);
+  get({0, 1, size_}, all.data());
+  return all;
+}
+
 void Tensor::get(Run run, double* values) const {
-  std::int64_t done = 0;
-  if (dtype() == DType::f32 && run.stride == 1) {
-    done = run.count / kVectorWidth * kVectorWidth;
-    vectorised([values, done, source = bytes_.data() + run.first * sizeof(float)] {
-      for (std::int64_t place = 0; place < done; place += kVectorWidth) {
-        const auto floats = load_as<Floats>(source, place / kVectorWidth);
-        store_doubles(Doubles{floats[0], floats[1], floats[2], floats[3]}, values + place);
+  with_reader(*this, [&](const auto& read) {
+    vectorised([read, run, values] {
+      std::int64_t place = 0;
+      for (; run.stride == 1 && place + kVectorWidth <= run.count; place += kVectorWidth) {
+        store_doubles(read.four(run.first + place), values + place);
       }
+      for (; place < run.count; ++place) values[place] = read(run.index(place));
     });
-  }
-  with_reader([&](const auto& read) {
-    for (std::int64_t place = done; place < run.count; ++place)
-      values[place] = read(run.index(place));
   });
 }
 
 void Tensor::set(std::int64_t first, std::span<const double> values) {
+  if (dtype() == DType::f64 && !values.empty()) {
+    std::memcpy(bytes_.data() + first * sizeof(double), values.data(), values.size_bytes());
+    return;
+  }
   std::int64_t done = 0;
   if (dtype() == DType::f32) {
     done = std::ssize(values) / kVectorWidth * kVectorWidth;

@@ -58,17 +58,9 @@ class Tensor {
   double get(std::int64_t index) const { return load(type_.dtype, bytes_.data(), index); }
   void set(std::int64_t index, double value) { store(type_.dtype, bytes_.data(), index, value); }
 
+  std::vector<double> values() const;
   void get(Run run, double* values) const;
   void set(std::int64_t first, std::span<const double> values);
-
-  // Calls body with a function that does what get does, and in f32 need not ask for the type.
-  template <class Body>
-  void with_reader(const Body& body) const {
-    if (dtype() != DType::f32) return body([this](std::int64_t index) { return get(index); });
-    body([data = bytes_.data()](std::int64_t index) -> double {
-      return load_as<float>(data, index);
-    });
-  }
 
   std::span<std::byte> bytes() { return bytes_.span(); }
   std::span<const std::byte> bytes() const { return bytes_.span(); }

@@ -10,6 +10,7 @@ namespace gradgate {
 inline constexpr std::int64_t kVectorWidth = 4;
 
 using Doubles = double __attribute__((vector_size(32)));
+using Floats = float __attribute__((vector_size(16)));
 using Words = std::uint64_t __attribute__((vector_size(32)));
 using Flags = decltype(Doubles{} < Doubles{});  // All ones where true.
 

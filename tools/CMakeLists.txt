@@ -22,7 +22,7 @@ set_source_files_properties(cli/program.cpp PROPERTIES COMPILE_OPTIONS -O0
 
 include(cli/new_backend/templates.cmake)
 
-add_executable(gradgate cli/main.cpp)
+add_executable(gradgate $<TARGET_OBJECTS:gradgate_checks> cli/main.cpp)
 target_link_libraries(gradgate PRIVATE gradgate_program)
 set_target_properties(gradgate PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${GRADGATE_PROGRAM_DIRECTORY})
 add_dependencies(gradgate gradgate_plugin_cpu gradgate_plugin_zoo)

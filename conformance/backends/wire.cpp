@@ -1,9 +1,10 @@
 #include "conformance/backends/wire.hpp"
 
-#include <sys/socket.h>
+#include <unistd.h>
 
 #include <array>
 #include <cerrno>
+#include <csignal>
 
 #include "conformance/backends/plugin.hpp"
 #include "reference/errors.hpp"
@@ -64,9 +65,9 @@ std::string_view Reader::take(std::size_t count) {
   return taken;
 }
 
-bool Inbox::fill(int socket) {
+bool Inbox::fill(int descriptor) {
   std::array<char, 65536> chunk;
-  const ssize_t count = recv(socket, chunk.data(), chunk.size(), 0);
+  const ssize_t count = ::read(descriptor, chunk.data(), chunk.size());
   if (count > 0) bytes_.append(chunk.data(), count);
   return count > 0 || (count < 0 && errno == EINTR);
 }
@@ -78,13 +79,25 @@ bool Inbox::is_complete() const {
   return bytes_.size() == sizeof(Length) + length;
 }
 
-bool send(int socket, std::string_view message) {
+bool send_unguarded(int descriptor, std::string_view message) {
   while (!message.empty()) {
-    const ssize_t count = ::send(socket, message.data(), message.size(), MSG_NOSIGNAL);
+    const ssize_t count = ::write(descriptor, message.data(), message.size());
     if (count < 0 && errno != EINTR) return false;
     if (count > 0) message.remove_prefix(count);
   }
   return true;
+}
+
+// SIGPIPE is held back and then taken, since its handler is the business of the user's program.
+bool send(int descriptor, std::string_view message) {
+  sigset_t broken_pipe, before;
+  sigemptyset(&broken_pipe);
+  sigaddset(&broken_pipe, SIGPIPE);
+  pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
+  const bool was_sent = send_unguarded(descriptor, message);
+  if (const timespec no_wait{}; !was_sent) sigtimedwait(&broken_pipe, nullptr, &no_wait);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return was_sent;
 }
 
 }  // namespace gradgate::wire

@@ -15,8 +15,10 @@
 namespace gradgate::wire {
 
 // The worker's descriptors: high, so that a kernel's stray write to a low one misses them.
-inline constexpr int kSocket = 200;
-inline constexpr int kArena = 201;
+// Messages go by pipes, which take a third less time than a socket for a round trip.
+inline constexpr int kRequests = 200;
+inline constexpr int kReplies = 201;
+inline constexpr int kArena = 202;
 
 enum class Request : std::uint8_t { declare, run, quit, renew };
 
@@ -190,11 +192,11 @@ class Reader {
   std::string_view rest_;
 };
 
-// Collects a socket's bytes into one message.
+// Collects the bytes of a pipe or a socket into one message.
 class Inbox {
  public:
   // Reads once. False at the end of the stream.
-  bool fill(int socket);
+  bool fill(int descriptor);
   bool is_complete() const;
   Reader reader() const { return Reader(std::string_view(bytes_).substr(sizeof(Length))); }
   void clear() { bytes_.clear(); }
@@ -204,6 +206,9 @@ class Inbox {
 };
 
 // False if the other side is gone.
-bool send(int socket, std::string_view message);
+bool send(int descriptor, std::string_view message);
+
+// The same, but that raises SIGPIPE.
+bool send_unguarded(int descriptor, std::string_view message);
 
 }  // namespace gradgate::wire

@@ -18,15 +18,15 @@ namespace {
 
 // A kernel may be hanging when the driver dies, so the main thread cannot be the one to notice.
 void end_with_driver() {
-  pollfd socket{wire::kSocket, POLLRDHUP, 0};
-  while (poll(&socket, 1, -1) <= 0) {
+  pollfd requests{wire::kRequests, 0, 0};  // Only a hang-up wakes it.
+  while (poll(&requests, 1, -1) <= 0) {
   }
   kill(0, SIGKILL);  // The worker leads its own process group.
 }
 
 void prepare_process() {
-  fcntl(wire::kSocket, F_SETFD, FD_CLOEXEC);
-  fcntl(wire::kArena, F_SETFD, FD_CLOEXEC);
+  for (const int own : {wire::kRequests, wire::kReplies, wire::kArena})
+    fcntl(own, F_SETFD, FD_CLOEXEC);
   // Shrinking a crash repeats it hundreds of times.
   const rlimit no_core_files{0, 0};
   setrlimit(RLIMIT_CORE, &no_core_files);
@@ -42,10 +42,7 @@ void serve(Plugin& plugin) {
   Frame frame;
   for (wire::Inbox inbox;; inbox.clear()) {
     while (!inbox.is_complete()) {
-      // Waiting in recv would also wake this process when the driver takes its last reply.
-      pollfd socket{wire::kSocket, POLLIN, 0};
-      poll(&socket, 1, -1);
-      if (!inbox.fill(wire::kSocket)) return;
+      if (!inbox.fill(wire::kRequests)) return;
     }
     wire::Reader reader = inbox.reader();
     const auto request = reader.next<wire::Request>();
@@ -53,12 +50,12 @@ void serve(Plugin& plugin) {
     if (request == wire::Request::declare) {
       const auto op = reader.next<std::string>();
       const auto declared = plugin.declare(op, reader.next<DType>());
-      wire::send(wire::kSocket,
-                 wire::Writer::message(declared.has_value(), declared.value_or(Declaration())));
+      wire::send_unguarded(wire::kReplies, wire::Writer::message(declared.has_value(),
+                                                                 declared.value_or(Declaration())));
     } else {
       reader(frame);
-      wire::send(wire::kSocket,
-                 wire::Writer::message(plugin.run(frame, arena.reserve(frame.arena_size))));
+      wire::send_unguarded(wire::kReplies, wire::Writer::message(
+                                               plugin.run(frame, arena.reserve(frame.arena_size))));
     }
   }
 }
@@ -68,17 +65,19 @@ void serve(Plugin& plugin) {
 
 int main(int argument_count, char** arguments) {
   using namespace gradgate;
-  if (argument_count != 3 || fcntl(wire::kSocket, F_GETFD) < 0) {
+  if (argument_count != 3 || fcntl(wire::kRequests, F_GETFD) < 0) {
     std::fputs("gradgate-worker is started by gradgate, not by hand\n", stderr);
     return 2;
   }
   prepare_process();
   try {
     Plugin plugin(load_plugin(arguments[1]), arguments[2]);
-    wire::send(wire::kSocket, wire::Writer::message(wire::Greeting{true, plugin.description()}));
+    wire::send_unguarded(wire::kReplies,
+                         wire::Writer::message(wire::Greeting{true, plugin.description()}));
     serve(plugin);
   } catch (const BackendUnavailable& error) {
-    wire::send(wire::kSocket, wire::Writer::message(wire::Greeting{false, error.what()}));
+    wire::send_unguarded(wire::kReplies,
+                         wire::Writer::message(wire::Greeting{false, error.what()}));
   }
   return 0;
 }

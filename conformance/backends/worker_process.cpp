@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -33,12 +32,26 @@ Descriptor out_of_the_way(int descriptor) {
                            std::generic_category().message(number));
 }
 
-pid_t spawn(const std::vector<std::string>& arguments, int socket, int arena, int output) {
-  const std::array copies = {out_of_the_way(socket), out_of_the_way(arena), out_of_the_way(output)};
+struct Pipe {
+  Descriptor reading, writing;
+
+  explicit Pipe(const std::string& program) {
+    std::array<int, 2> ends{};
+    if (pipe2(ends.data(), O_CLOEXEC) != 0) throw_not_started(program, errno);
+    reading = Descriptor(ends[0]);
+    writing = Descriptor(ends[1]);
+  }
+};
+
+pid_t spawn(const std::vector<std::string>& arguments, int requests, int replies, int arena,
+            int output) {
+  const std::array copies = {out_of_the_way(requests), out_of_the_way(arena),
+                             out_of_the_way(output), out_of_the_way(replies)};
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_adddup2(&actions, copies[0].get(), wire::kSocket);
+  posix_spawn_file_actions_adddup2(&actions, copies[0].get(), wire::kRequests);
+  posix_spawn_file_actions_adddup2(&actions, copies[3].get(), wire::kReplies);
   posix_spawn_file_actions_adddup2(&actions, copies[1].get(), wire::kArena);
   posix_spawn_file_actions_adddup2(&actions, copies[2].get(), STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, copies[2].get(), STDERR_FILENO);
@@ -72,23 +85,19 @@ std::string signal_text(int number) {
 WorkerProcess::WorkerProcess(const std::vector<std::string>& arguments, int arena_file,
                              const WorkerLimits& limits)
     : limits_(limits) {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    throw_not_started(arguments[0], errno);
-  }
-  socket_ = Descriptor(ends[0]);
-  const Descriptor its_socket(ends[1]);
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw_not_started(arguments[0], errno);
-  output_ = Descriptor(ends[0]);
-  const Descriptor its_output(ends[1]);
+  Pipe requests(arguments[0]), replies(arguments[0]), output(arguments[0]);
+  requests_ = std::move(requests.writing);
+  replies_ = std::move(replies.reading);
+  output_ = std::move(output.reading);
   fcntl(output_.get(), F_SETFL, O_NONBLOCK);
-  process_ = spawn(arguments, its_socket.get(), arena_file, its_output.get());
+  process_ = spawn(arguments, requests.reading.get(), replies.writing.get(), arena_file,
+                   output.writing.get());
 }
 
 WorkerProcess::~WorkerProcess() {
   if (process_ < 0) return;
   // Lets the backend close, and a profiler or a sanitizer write what it has.
-  if (wire::send(socket_.get(), wire::Writer::message(wire::Request::quit))) {
+  if (wire::send(requests_.get(), wire::Writer::message(wire::Request::quit))) {
     has_ended(kFarewellMilliseconds);
   }
   reap();
@@ -98,7 +107,7 @@ std::optional<Answer> WorkerProcess::exchange(std::string_view message, double t
   inbox_.clear();
   log_.clear();
   output_bytes_ = 0;
-  if (!wire::send(socket_.get(), message)) return explain_end();
+  if (!wire::send(requests_.get(), message)) return explain_end();
   try {
     return wait_for_reply(timeout_seconds);
   } catch (const wire::Garbled&) {
@@ -108,7 +117,7 @@ std::optional<Answer> WorkerProcess::exchange(std::string_view message, double t
 
 std::optional<Answer> WorkerProcess::wait_for_reply(double timeout_seconds) {
   const Clock::time_point start = Clock::now();
-  std::array<pollfd, 2> watched = {{{socket_.get(), POLLIN, 0}, {output_.get(), POLLIN, 0}}};
+  std::array<pollfd, 2> watched = {{{replies_.get(), POLLIN, 0}, {output_.get(), POLLIN, 0}}};
   while (true) {
     const int ready = poll(watched.data(), watched.size(), kWatchInterval.count());
     if (limits_.stop != nullptr && *limits_.stop) {
@@ -125,10 +134,10 @@ std::optional<Answer> WorkerProcess::wait_for_reply(double timeout_seconds) {
                                         std::to_string(limits_.memory_bytes >> 20) + " MiB");
     }
     if (ready > 0 && watched[0].revents != 0) {
-      if (!inbox_.fill(socket_.get())) return explain_end();
+      if (!inbox_.fill(replies_.get())) return explain_end();
       if (inbox_.is_complete()) return std::nullopt;
     } else if (ready == 0 && has_ended(0)) {
-      return explain_end();  // A child of its own keeps the socket open.
+      return explain_end();  // A child of its own keeps the pipe open.
     } else if (std::chrono::duration<double>(Clock::now() - start).count() > timeout_seconds) {
       return stop(Answer::timed_out, "did not return in time");
     }
@@ -171,7 +180,7 @@ bool WorkerProcess::is_past_memory_limit() {
 }
 
 Answer WorkerProcess::explain_end() {
-  if (!has_ended(kFarewellMilliseconds)) return stop(Answer::broke, "closed its worker's socket");
+  if (!has_ended(kFarewellMilliseconds)) return stop(Answer::broke, "closed its worker's pipe");
   const int status = reap();
   return stop(Answer::broke, WIFSIGNALED(status)
                                  ? "was killed by " + signal_text(WTERMSIG(status))

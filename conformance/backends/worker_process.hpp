@@ -53,7 +53,8 @@ class WorkerProcess {
   WorkerLimits limits_;
   pid_t process_ = -1;
   pid_t child_ = 0;
-  Descriptor socket_;
+  Descriptor requests_;
+  Descriptor replies_;
   Descriptor output_;
   wire::Inbox inbox_;
   std::string log_;

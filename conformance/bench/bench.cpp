@@ -10,7 +10,6 @@
 #include "conformance/cases/case_id.hpp"
 #include "conformance/checks/checker.hpp"
 #include "conformance/scope.hpp"
-#include "conformance/single_case.hpp"
 #include "reference/errors.hpp"
 
 namespace gradgate {
@@ -79,9 +78,12 @@ class Bench {
     try {
       for (const TimedCase& timed : cases) {
         Trial trial = Trial::from_recipes(timed.description);
+        SharedEstimates shared(trial);
+        const bool shares =
+            contenders_.size() * thread_counts.size() > 1 && has_room_to_share(trial.description);
         for (const int threads : thread_counts) {
           trial.description.threads = threads;
-          run_case(trial, timed.layer);
+          run_case(trial, timed.layer, shares ? &shared : nullptr);
         }
       }
     } catch (const Interrupted&) {
@@ -96,14 +98,23 @@ class Bench {
   Progress progress{"bench"};
 
  private:
-  void run_case(const Trial& trial, const std::string& layer) {
+  bool has_room_to_share(const Case& description) const {
+    double bytes = memory_needed(description);
+    for (const std::int64_t size : description.output_sizes()) {
+      bytes += SharedEstimates::kBytesForEachElement * static_cast<double>(size);
+    }
+    return bytes <= static_cast<double>(options_.gate.memory_limit);
+  }
+
+  void run_case(const Trial& trial, const std::string& layer, SharedEstimates* shared) {
     std::list<Entry> entries;
     for (auto one = contenders_.begin(); one != contenders_.end();) {
       if (options_.stop != nullptr && *options_.stop) throw Interrupted();
       Contender& contender = *one++;
       Patience patience;
       if_available(contender, [&] {
-        entries.push_back({contender, contender.checker.check(trial, patience)});
+        entries.push_back(
+            {contender, contender.checker.check(trial, patience, Tier::everyday, shared)});
       });
     }
     // The first round only finds how many calls fill the others.
@@ -165,7 +176,7 @@ class Bench {
     contender.checker.backend().arena().trim();
     if (is_timed(entry))
       if_available(contender, [&] { add_timing(trial.description, layer, entry); });
-    if (outcome.is_finding()) add_finding(trial, contender, outcome);
+    if (outcome.is_finding()) add_finding(trial.description, contender.name, outcome);
     if (outcome.verdict == Verdict::inconclusive)
       entry.gap = "is inconclusive, and so is not timed";
     if (!entry.gap.empty()) {
@@ -177,20 +188,12 @@ class Bench {
     if (options_.progress) options_.progress(progress);
   }
 
-  void add_finding(const Trial& trial, Contender& contender, Outcome& outcome) {
-    const Case& description = trial.description;
-    const std::string id = case_id(description);
-    std::optional<FoundCase> found;
-    if_available(contender, [&] {
-      found = confirm({trial, {}, id}, "", outcome, options_.gate,
-                      contender.checker.liberties(*description.op, description.dtype));
-    });
-    if (!found) return;
-    found->finding.backend = contender.name;
-    found->finding.replay = options_.invocation.replay(id, contender.name, options_.gate, 1) +
-                            (outcome.verdict == Verdict::imprecise ? " --strict" : "");
-    // Its id gives it again, where its tensors could fill the memory and the disk.
-    report_.results.findings.push_back(std::move(found->finding));
+  // A layer is too large to confirm and to save in passing, and its replay line does both.
+  void add_finding(const Case& description, const std::string& backend, const Outcome& outcome) {
+    Finding& finding = report_.results.findings.emplace_back(finding_of(description, outcome));
+    finding.backend = backend;
+    finding.replay = options_.invocation.replay(finding.case_id, backend, options_.gate, 1) +
+                     (outcome.verdict == Verdict::imprecise ? " --strict" : "");
   }
 
   void add_timing(const Case& description, const std::string& layer, Entry& entry) {

@@ -2,6 +2,10 @@
 
 #include "conformance/bench/peaks.hpp"
 
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
+
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -31,6 +35,23 @@ double least_seconds(int threads, const Work& work) {
         least, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   }
   return least;
+}
+
+void copy_plainly(const std::byte* source, std::size_t size, std::byte* target) {
+  std::memcpy(target, source, size);
+}
+
+void copy_past_cache(const std::byte* source, std::size_t size, std::byte* target) {
+#ifdef __x86_64__
+#pragma GCC unroll 4
+  for (std::size_t done = 0; done < size; done += sizeof(__m128i)) {
+    _mm_stream_si128(reinterpret_cast<__m128i*>(target + done),
+                     _mm_load_si128(reinterpret_cast<const __m128i*>(source + done)));
+  }
+  _mm_sfence();
+#else
+  copy_plainly(source, size, target);
+#endif
 }
 
 constexpr std::size_t kChains = 12;  // Enough to hide the latency of every unit.
@@ -76,10 +97,15 @@ double with_widest_vectors() {
 Peaks processor_peaks(int threads) {
   const Memory source(kCopiedBytes), target(kCopiedBytes);
   std::ranges::fill(source.span(), std::byte{1});
-  const std::size_t share = kCopiedBytes / threads;
-  const double copying = least_seconds(threads, [&](int thread) {
-    std::memcpy(target.data() + thread * share, source.data() + thread * share, share);
-  });
+  const std::size_t share = kCopiedBytes / threads / 64 * 64;
+  // The C library decides by the size whether to write past the cache, so both ways are tried.
+  double copying = HUGE_VAL;
+  for (const auto copy : {copy_plainly, copy_past_cache}) {
+    copying =
+        std::min(copying, least_seconds(threads, [&](int thread) {
+                   copy(source.data() + thread * share, share, target.data() + thread * share);
+                 }));
+  }
   double operations = 0;
   const double multiplying = least_seconds(threads, [&](int thread) {
     const double own = with_widest_vectors();

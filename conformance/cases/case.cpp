@@ -54,32 +54,11 @@ void validate_layout(const Shape& shape, const Layout& layout, bool may_broadcas
 }
 
 // The operand's buffer, and the two dense copies of it that the checks hold.
-double memory_needed(const TensorType& type, const Layout& layout) {
+double operand_memory(const TensorType& type, const Layout& layout) {
   const auto size = static_cast<double>(facts(type.dtype).size);
   const auto count = static_cast<double>(element_count(type.shape));
   const double span = size * static_cast<double>(layout.offset + layout.span(type.shape));
   return (is_sparse(type, layout) ? std::min(span, count * kPageBytes) : span) + 2 * size * count;
-}
-
-// What the reference works in. An exact one holds its own copy of the outputs.
-double working_memory(const Case& description) {
-  const Op& op = *description.op;
-  if (description.is_invalid) return 0;
-  double elements = 0;
-  double output_bytes = 0;
-  for (const CaseInput& input : description.inputs) {
-    elements += static_cast<double>(element_count(input.type.shape));
-  }
-  for (const CaseOutput& output : description.outputs) {
-    elements += static_cast<double>(element_count(output.type.shape));
-    output_bytes += static_cast<double>(output.type.byte_count());
-  }
-  if (op.exact) return output_bytes;
-  const double scalars = op.held_scalars
-                             ? op.held_scalars(description.attributes, description.input_types())
-                             : kUsualHeldScalars * elements;
-  return scalars *
-         (description.dtype == DType::f64 ? sizeof(Bounded<Extended>) : sizeof(Bounded<double>));
 }
 
 Tensor make_input(const CaseInput& input, std::uint64_t key) {
@@ -211,11 +190,36 @@ void validate(const Case& description) {
   }
 }
 
-void require_memory(const Case& description, std::uint64_t limit) {
+double working_memory(const Case& description) {
+  const Op& op = *description.op;
+  if (description.is_invalid) return 0;
+  double elements = 0;
+  double output_bytes = 0;
+  for (const CaseInput& input : description.inputs) {
+    elements += static_cast<double>(element_count(input.type.shape));
+  }
+  for (const CaseOutput& output : description.outputs) {
+    elements += static_cast<double>(element_count(output.type.shape));
+    output_bytes += static_cast<double>(output.type.byte_count());
+  }
+  if (op.exact) return output_bytes;
+  const double scalars = op.held_scalars
+                             ? op.held_scalars(description.attributes, description.input_types())
+                             : kUsualHeldScalars * elements;
+  return scalars *
+         (description.dtype == DType::f64 ? sizeof(Bounded<Extended>) : sizeof(Bounded<double>));
+}
+
+double memory_needed(const Case& description) {
   double needed = working_memory(description);
-  for (const auto& input : description.inputs) needed += memory_needed(input.type, input.layout);
+  for (const auto& input : description.inputs) needed += operand_memory(input.type, input.layout);
   for (const auto& output : description.outputs)
-    needed += memory_needed(output.type, output.layout);
+    needed += operand_memory(output.type, output.layout);
+  return needed;
+}
+
+void require_memory(const Case& description, std::uint64_t limit) {
+  const double needed = memory_needed(description);
   if (needed <= static_cast<double>(limit)) return;
   throw InputError(description.op->name + ": this case needs " +
                    std::to_string(static_cast<std::uint64_t>(needed) >> 20) +

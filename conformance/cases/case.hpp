@@ -65,6 +65,12 @@ inline constexpr std::uint64_t kDefaultMemoryLimit = std::uint64_t{4} << 30;
 // kLongestSpan, with no two elements overlapping but by an input's stride of 0.
 void validate(const Case& description);
 
+// The bytes that the reference works in. An exact one holds its own copy of the outputs.
+double working_memory(const Case& description);
+
+// With the operands and their copies.
+double memory_needed(const Case& description);
+
 // Throws an InputError, before anything is allocated, if checking the case takes more memory.
 void require_memory(const Case& description, std::uint64_t limit);
 

@@ -28,10 +28,10 @@ std::optional<Trial> decoy_of(const Trial& trial) {
   }
   Trial decoy = trial;
   for (Tensor& input : decoy.inputs) {
-    // Halving keeps a value within every op's domain.
-    for (std::int64_t index = 0; is_real(input.dtype()) && index < input.size(); ++index) {
-      input.set(index, input.get(index) / 2);
-    }
+    if (!is_real(input.dtype())) continue;
+    std::vector<double> values = input.values();
+    for (double& value : values) value /= 2;  // Which keeps it within every op's domain.
+    input.set(0, values);
   }
   return decoy;
 }
@@ -156,15 +156,16 @@ Liberties Checker::liberties(const Op& op, DType dtype) {
 }
 
 Execution Checker::call(const Trial& trial, Frame& frame, Poison poison, Patience& patience,
-                        const RecordedOutputs& earlier) {
+                        const Execution& earlier) {
   const double seconds = patience.seconds(gate_, trial.description.largest_operand());
-  Execution execution = execute(*backend_, trial, frame, poison, seconds, earlier);
+  Execution execution = execute(*backend_, trial, frame, poison, seconds, earlier.outputs,
+                                !earlier.outputs.empty() && !earlier.damage);
   patience.note(execution);
   return execution;
 }
 
-Outcome Checker::check(const Trial& trial, Patience& patience, Tier tier) {
-  Outcome outcome = check_calls(trial, patience, tier);
+Outcome Checker::check(const Trial& trial, Patience& patience, Tier tier, SharedEstimates* shared) {
+  Outcome outcome = check_calls(trial, patience, tier, shared);
   backend_->arena().trim();
   return outcome;
 }
@@ -194,7 +195,8 @@ Outcome Checker::time(const Trial& trial, const RecordedOutputs& checked, std::u
   return Outcome::failure(Check::determinism, std::move(*difference));
 }
 
-Outcome Checker::check_calls(const Trial& trial, Patience& patience, Tier tier) {
+Outcome Checker::check_calls(const Trial& trial, Patience& patience, Tier tier,
+                             SharedEstimates* shared) {
   const Case& description = trial.description;
   const std::optional<Declaration>& declared = declaration(*description.op, description.dtype);
   if (!declared) return declined("the backend does not have this op in this type");
@@ -215,14 +217,14 @@ Outcome Checker::check_calls(const Trial& trial, Patience& patience, Tier tier) 
   }
   Execution first = call(trial, frame, kNanPoison, patience);
   if (first.answer.status != Answer::ok) return refusal(trial, first.answer);
-  const Execution second = call(trial, frame, kFinitePoison, patience, first.outputs);
+  const Execution second = call(trial, frame, kFinitePoison, patience, first);
   if (second.answer.status == Answer::unsupported) {
     return Outcome::failure(Check::determinism,
                             {"", "the backend ran a call and then declined it"});
   }
   if (second.answer.status != Answer::ok) return outcome_of(second.answer);
 
-  Outcome outcome = check_outputs(trial, first, second, tier);
+  Outcome outcome = check_outputs(trial, first, second, tier, shared);
   if (outcome.outputs.empty()) outcome.outputs = std::move(first.outputs);
   note_stale_outputs(*description.op, earlier.outputs, outcome);
   if (outcome.verdict != Verdict::fail && has_gradient_check(description)) {
@@ -232,7 +234,7 @@ Outcome Checker::check_calls(const Trial& trial, Patience& patience, Tier tier) 
 }
 
 Outcome Checker::check_outputs(const Trial& trial, const Execution& first, const Execution& second,
-                               Tier tier) {
+                               Tier tier, SharedEstimates* shared) {
   const Case& description = trial.description;
   const Op& op = *description.op;
   for (const auto& damage : {first.damage, second.damage}) {
@@ -242,7 +244,7 @@ Outcome Checker::check_outputs(const Trial& trial, const Execution& first, const
     return {Verdict::fail, Check::memory, std::move(unwritten)};
   }
   const Liberties allowed = liberties(op, description.dtype);
-  Outcome outcome = judge(trial, first.outputs, gate_.arithmetic, allowed, tier);
+  Outcome outcome = judge(trial, first.outputs, gate_.arithmetic, allowed, tier, shared);
   if (outcome.verdict == Verdict::fail || second.is_as_earlier) return outcome;
 
   std::optional<Evidence> difference = find_difference(op, first.outputs, second.outputs);
@@ -251,7 +253,7 @@ Outcome Checker::check_outputs(const Trial& trial, const Execution& first, const
     return Outcome::failure(Check::determinism, std::move(*difference));
   }
   // Both results must then stand on their own.
-  Outcome again = judge(trial, second.outputs, gate_.arithmetic, allowed, tier);
+  Outcome again = judge(trial, second.outputs, gate_.arithmetic, allowed, tier, shared);
   again.outputs = second.outputs;
   return again.is_finding() ? again : outcome;
 }
@@ -269,8 +271,9 @@ void Checker::add_gradient_check(const Trial& trial, Patience& patience, Tier ti
                            std::max(own.function_ulps, its.function_ulps)},
                           tier};
   std::optional<Outcome> broken;
+  Frame frame;
   const Kernel kernel = [&](const Trial& dense) -> std::optional<RecordedOutputs> {
-    Frame frame = frame_of(dense.description);
+    if (frame.op != dense.description.op->name) frame = frame_of(dense.description);
     Execution execution = call(dense, frame, kNanPoison, patience);
     if (execution.answer.status == Answer::ok) return std::move(execution.outputs);
     if (execution.answer.status >= Answer::broke) {

@@ -31,7 +31,8 @@ class Checker {
   // The first check that fails decides, in the order crash, timeout, rejection, memory, value,
   // exact, identity, determinism, gradient. Throws an InputError if the case is not as valid, or as
   // invalid, as it says.
-  Outcome check(const Trial& trial, Patience& patience, Tier tier = Tier::everyday);
+  Outcome check(const Trial& trial, Patience& patience, Tier tier = Tier::everyday,
+                SharedEstimates* shared = nullptr);
 
   // Repeats a case that gave these outputs under `check`, with a clock. Fails as `check` does if
   // the timed calls do anything else.
@@ -48,11 +49,11 @@ class Checker {
   void allow(Arithmetic arithmetic) { gate_.arithmetic = arithmetic; }
 
  private:
-  Outcome check_calls(const Trial& trial, Patience& patience, Tier tier);
+  Outcome check_calls(const Trial& trial, Patience& patience, Tier tier, SharedEstimates* shared);
   Execution call(const Trial& trial, Frame& frame, Poison poison, Patience& patience,
-                 const RecordedOutputs& earlier = {});
+                 const Execution& earlier = {});
   Outcome check_outputs(const Trial& trial, const Execution& first, const Execution& second,
-                        Tier tier);
+                        Tier tier, SharedEstimates* shared);
   void add_gradient_check(const Trial& trial, Patience& patience, Tier tier, Outcome& outcome);
 
   const Catalogue& catalogue_;

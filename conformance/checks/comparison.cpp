@@ -1,94 +1,12 @@
 #include "conformance/checks/comparison.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <numeric>
 
 #include "reference/lanes.hpp"
 
 namespace gradgate {
-namespace {
-
-// An output's type, with what every element needs of it looked up once.
-class Storage {
- public:
-  Storage(DType dtype, double stored_spacings)
-      : dtype_(dtype),
-        type_(facts(dtype)),
-        stored_spacings_(stored_spacings),
-        spacing_at_one_(is_real(dtype) ? spacing_at(dtype, 1) : 0) {}
-
-  // A call for each element would cost more than counting its ULPs does.
-  [[gnu::always_inline]] Deviation deviation(double got, const Estimate& estimate) const {
-    if (!is_bounded(estimate.error)) return {0, kUnbounded};
-    if (!std::isfinite(estimate.value)) {
-      // Rearranging turns an infinity into NaN and back, but never into the other infinity.
-      const bool agrees = !std::isfinite(got) && got != -estimate.value;
-      return {agrees ? 0 : kUnbounded, 0};
-    }
-    const double reach = std::fabs(estimate.value) + estimate.error;
-    const double stored =
-        spacing_at_one_ == 0 ? 0 : stored_spacings_ * (binade(reach) * spacing_at_one_);
-    const double bound = estimate.error + stored;
-    if (std::isfinite(got)) [[likely]] {
-      // Past the type's range only truncation stores a finite number, and then the largest.
-      const bool saturates = stored_spacings_ >= 1 && reach > type_.largest &&
-                             got == std::copysign(type_.largest, estimate.value);
-      return {saturates ? 0 : std::fabs(got - estimate.value - estimate.remainder), bound};
-    }
-    const double farthest = estimate.value + std::copysign(estimate.error, got);
-    return {round_to(dtype_, farthest) == got ? 0 : kUnbounded, bound};
-  }
-
-  // For an error above 0. A spacing is a power of two, so exponents give the bin with no division.
-  int ulp_bin(double error, double magnitude) const {
-    if (!is_bounded(error)) return UlpCounts::kLast;
-    const int ceiling = exponent(std::bit_cast<std::uint64_t>(error) - 1) + 1;
-    const int spacing =
-        exponent(std::bit_cast<std::uint64_t>(binade(magnitude))) + 1 - type_.digits;
-    return std::min(std::max(ceiling - spacing - UlpCounts::kLowest, 0), UlpCounts::kLast);
-  }
-
-  // For finite numbers within the type's range, four at a time.
-  [[gnu::always_inline]] Doubles bounds(Doubles magnitudes, Doubles errors) const {
-    return errors + stored_spacings_ * (binades(magnitudes + errors) * spacing_at_one_);
-  }
-
-  [[gnu::always_inline]] Flags ulp_bins(Doubles errors, Doubles magnitudes) const {
-    const Doubles first_edge = binades(magnitudes) * (spacing_at_one_ / 2);
-    const Flags bins = Flags(((Words(larger_of(errors, first_edge)) - 1) >> kFraction) + 1 -
-                             (Words(first_edge) >> kFraction));
-    return bins > UlpCounts::kLast ? Flags{} + UlpCounts::kLast : bins;
-  }
-
- private:
-  static constexpr int kFraction = std::numeric_limits<double>::digits - 1;
-
-  static int exponent(std::uint64_t bits) { return static_cast<int>(bits >> kFraction); }
-
-  // The power of two at which the type's spacing last changed.
-  double binade(double magnitude) const {
-    const auto bits = std::bit_cast<std::uint64_t>(std::max(magnitude, type_.smallest_normal));
-    return std::bit_cast<double>(bits >> kFraction << kFraction);
-  }
-
-  [[gnu::always_inline]] Doubles binades(Doubles magnitudes) const {
-    return Doubles(Words(larger_of(magnitudes, all_lanes(type_.smallest_normal))) &
-                   Words(all_lanes(kUnbounded)));
-  }
-
-  DType dtype_;
-  DTypeFacts type_;
-  double stored_spacings_;
-  double spacing_at_one_;  // 0 for a type that does not round.
-};
-
-}  // namespace
-
-Deviation deviation_of(double got, const Estimate& estimate, DType dtype, double stored_spacings) {
-  return Storage(dtype, stored_spacings).deviation(got, estimate);
-}
 
 void Comparison::accept(std::span<const Estimate> estimates) {
   const DType dtype = got_ == nullptr ? DType::f64 : got_->dtype();

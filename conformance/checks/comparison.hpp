@@ -3,23 +3,13 @@
 
 #include <optional>
 
-#include "conformance/accuracy.hpp"
+#include "conformance/checks/storage.hpp"
 #include "reference/call.hpp"
 
 namespace gradgate {
 
 // An output has power if the right answer, scaled by this, would be rejected.
 inline constexpr double kPowerScale = 1.25;
-
-struct Deviation {
-  double error;  // Infinite where a NaN or an infinity is missing or should not be there.
-  double bound;  // The estimate's error plus the rounding to storage; infinite if unbounded.
-
-  bool is_past_bound() const { return error > bound; }
-};
-
-// stored_spacings is how far storing may move a result: half a spacing, or one if it truncates.
-Deviation deviation_of(double got, const Estimate& estimate, DType dtype, double stored_spacings);
 
 // Compares one output with the estimates that stream past it.
 class Comparison : public EstimateSink {

@@ -41,11 +41,12 @@ class Buffer {
     }
   }
 
-  void write(const Tensor& values) const {
+  void write(const Tensor& values, bool is_there) const {
     if (is_packed()) {
       for (const Region& band : guard_bands()) {
         std::fill(arena_ + band.begin, arena_ + band.end, poison_);
       }
+      if (is_there) return;
     } else {
       fill();
     }
@@ -274,16 +275,18 @@ Frame frame_of(const Case& description) {
 }
 
 Execution execute(Backend& backend, const Trial& trial, Frame& frame, Poison poison,
-                  double timeout_seconds, const RecordedOutputs& earlier) {
+                  double timeout_seconds, const RecordedOutputs& earlier, bool follows_itself) {
   frame.made_poison = poison.outputs;
   const bool is_sparse = std::ranges::any_of(frame.inputs, &OperandFrame::is_sparse) ||
                          std::ranges::any_of(frame.outputs, &OperandFrame::is_sparse);
   std::byte* arena = is_sparse ? backend.arena().reserve(frame.arena_size)
                                : backend.arena().commit(frame.arena_size);
+  const bool keeps_inputs =
+      follows_itself && std::ranges::none_of(trial.description.outputs, &CaseOutput::in_place);
   // Outputs first, since one that is in place shares an input's buffer.
   for (const OperandFrame& output : frame.outputs) Buffer(output, arena, poison.outputs).fill();
   for (std::size_t index = 0; index < frame.inputs.size(); ++index) {
-    Buffer(frame.inputs[index], arena, poison.inputs).write(trial.inputs[index]);
+    Buffer(frame.inputs[index], arena, poison.inputs).write(trial.inputs[index], keeps_inputs);
   }
 
   const auto start = std::chrono::steady_clock::now();

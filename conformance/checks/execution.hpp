@@ -31,9 +31,11 @@ std::optional<Mismatch> first_difference(const Tensor& before, const Tensor& aft
 // Where a case's operands lie in the arena. It serves every call of that case.
 Frame frame_of(const Case& description);
 
-// `earlier` are outputs that the call is likely to give again.
+// `earlier` are outputs that the call is likely to give again. If it follows a call of the same
+// trial that did no damage, its inputs are still in place.
 Execution execute(Backend& backend, const Trial& trial, Frame& frame, Poison poison,
-                  double timeout_seconds, const RecordedOutputs& earlier = {});
+                  double timeout_seconds, const RecordedOutputs& earlier = {},
+                  bool follows_itself = false);
 
 // The outputs with elements that kept their poison in both calls.
 std::vector<Evidence> find_unwritten(const Case& description, const Execution& nan_call,

@@ -9,21 +9,22 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "conformance/checks/comparison.hpp"
+#include "reference/readers.hpp"
 
 namespace gradgate {
 namespace {
-
-using Estimates = std::vector<std::vector<Estimate>>;
 
 Trial dense_trial(const Op& op, DType dtype, const Attributes& attributes, Tensors inputs) {
   return {Case::dense(op, dtype, attributes, types_of(inputs)), std::move(inputs)};
 }
 
-Estimates reference_outputs(const Trial& trial, const Standard& standard) {
-  return evaluate_whole(trial.description.op->mathematics, standard.evaluation(trial, Bound::limit),
-                        trial.description.output_sizes());
+// Only the outputs that have a sink are computed.
+void run_reference(const Trial& trial, const Standard& standard,
+                   std::span<EstimateSink* const> sinks) {
+  evaluate(trial.description.op->mathematics, standard.evaluation(trial, Bound::limit), sinks);
 }
 
 // The forward call of which the case is the backward. An input that the backward is not given gets
@@ -38,7 +39,10 @@ Trial forward_trial(const Op& forward, const Trial& trial, const std::vector<Sou
   Tensors inputs(forward.inputs.size(), Tensor({compute_type(description.dtype), {0}}));
   for (std::size_t output = 0; output < link.gradient_of.size(); ++output) {
     const std::string& name = link.gradient_of[output];
-    if (name.empty()) continue;
+    const auto is_it = [&](const Source& one) {
+      return one.kind == Source::forward_input && one.name == name;
+    };
+    if (name.empty() || std::ranges::any_of(sources, is_it)) continue;
     const std::size_t input = forward.input_index(name);
     inputs[input] =
         make_values(description.outputs[output].type, forward.inputs[input].plain_values,
@@ -51,50 +55,110 @@ Trial forward_trial(const Op& forward, const Trial& trial, const std::vector<Sou
   return dense_trial(forward, description.dtype, attributes, std::move(inputs));
 }
 
+// Rounds an output into a tensor.
+struct Recorder : EstimateSink {
+  Tensor* tensor = nullptr;
+
+  void accept(std::span<const Estimate> estimates) override {
+    for (const Estimate& estimate : estimates) tensor->set(estimate.index, estimate.value);
+  }
+};
+
 // The case again, with what that forward call really saves.
 Trial consistent_backward(const Trial& trial, const Trial& forward, const Standard& standard,
                           const std::vector<Source>& sources) {
   Tensors inputs = trial.inputs;
-  Estimates saved;
+  std::vector<Recorder> recorders(sources.size());
+  std::vector<EstimateSink*> sinks;
   for (std::size_t input = 0; input < sources.size(); ++input) {
     if (sources[input].kind != Source::forward_output) continue;
-    if (saved.empty()) saved = reference_outputs(forward, standard);
-    for (const Estimate& estimate :
-         saved[forward.description.op->output_index(sources[input].name)]) {
-      inputs[input].set(estimate.index, estimate.value);
-    }
+    std::ranges::fill(inputs[input].bytes(), std::byte{0});
+    recorders[input].tensor = &inputs[input];
+    sinks.resize(forward.description.outputs.size());
+    sinks[forward.description.op->output_index(sources[input].name)] = &recorders[input];
   }
+  if (!sinks.empty()) run_reference(forward, standard, sinks);
   const Case& description = trial.description;
   return dense_trial(*description.op, description.dtype, description.attributes, std::move(inputs));
 }
 
 // The standard deviation, or failing that the magnitude.
-double scale_of(const Tensor& tensor) {
-  double sum = 0;
+double scale_of(const std::vector<double>& values) {
+  const auto count = static_cast<double>(values.size());
+  const double mean = std::accumulate(values.begin(), values.end(), 0.0) / count;
   double squares = 0;
-  const auto count = static_cast<double>(tensor.size());
-  for (std::int64_t index = 0; index < tensor.size(); ++index) sum += tensor.get(index);
-  for (std::int64_t index = 0; index < tensor.size(); ++index) {
-    const double deviation = tensor.get(index) - sum / count;
-    squares += deviation * deviation;
-  }
-  return squares > 0 ? std::sqrt(squares / count) : sum != 0 ? std::fabs(sum / count) : 1;
+  for (const double value : values) squares += (value - mean) * (value - mean);
+  return squares > 0 ? std::sqrt(squares / count) : mean != 0 ? std::fabs(mean) : 1;
 }
 
-// A weighted sum of one output, as the kernel and as the reference have it.
+// A weighted sum of outputs, as the kernel and as the reference have it.
 struct Projection {
   Extended kernel = 0;
   Extended reference = 0;
   double rounding = 0;
-
-  void add(Extended weight, const Tensor& got, const Estimate& estimate) {
-    const double value = got.get(estimate.index);
-    kernel += weight * value;
-    reference += weight * (Extended(estimate.value) + estimate.remainder);
-    rounding += std::fabs(static_cast<double>(weight)) *
-                deviation_of(value, estimate, got.dtype(), 0.5).bound;
-  }
 };
+
+// Adds one output to a projection.
+class Projector : public EstimateSink {
+ public:
+  Projector(const Tensor& got, std::vector<double> weights, Projection& projection)
+      : got_(got.values()),
+        weights_(std::move(weights)),
+        storage_(got.dtype(), 0.5),
+        unset_(got.size()),
+        projection_(projection) {}
+
+  void accept(std::span<const Estimate> estimates) override {
+    Projection sums = projection_;
+    for (const Estimate& estimate : estimates) {
+      const double weight = weights_[estimate.index], got = got_[estimate.index];
+      sums.kernel += Extended(weight) * got;
+      sums.reference += weight * (Extended(estimate.value) + estimate.remainder);
+      sums.rounding += std::fabs(weight) * storage_.deviation(got, estimate).bound;
+    }
+    projection_ = sums;
+    unset_ -= std::ssize(estimates);
+  }
+
+  // Runs come only from the tier that judges in double.
+  void accept_run(const EstimateRun& estimates) override {
+    double kernel = 0, reference = 0, rounding = 0;
+    for (std::int64_t place = 0; place < estimates.run.count; ++place) {
+      const std::int64_t index = estimates.run.index(place);
+      kernel += weights_[index] * got_[index];
+      reference += weights_[index] * estimates.values[place];
+      rounding += std::fabs(weights_[index]) *
+                  storage_.bound(std::fabs(estimates.values[place]), estimates.errors[place]);
+    }
+    projection_ = {projection_.kernel + kernel, projection_.reference + reference,
+                   projection_.rounding + rounding};
+    unset_ -= estimates.run.count;
+  }
+
+  bool is_complete() const { return unset_ <= 0; }
+
+ private:
+  std::vector<double> got_, weights_;
+  Storage storage_;
+  std::int64_t unset_;
+  Projection& projection_;
+};
+
+// The weights of each output, or nothing for one that is left out.
+using Weights = std::vector<std::optional<std::vector<double>>>;
+
+void project(const Trial& trial, const Standard& standard, const RecordedOutputs& got,
+             Weights weights, Projection& projection) {
+  std::vector<Projector> projectors;
+  projectors.reserve(weights.size());
+  std::vector<EstimateSink*> sinks(weights.size());
+  for (std::size_t output = 0; output < weights.size(); ++output) {
+    if (!weights[output]) continue;
+    sinks[output] = &projectors.emplace_back(*got[output], std::move(*weights[output]), projection);
+  }
+  run_reference(trial, standard, sinks);
+  if (!std::ranges::all_of(projectors, &Projector::is_complete)) projection.rounding = kUnbounded;
+}
 
 struct Difference {
   Projection backward;
@@ -120,51 +184,62 @@ struct Experiment {
   Trial backward;
   std::uint64_t seed;
   RecordedOutputs gradients;
-  Estimates reference_gradients;
 
   // Displaces the inputs that these outputs of the backward are the gradients of.
-  std::optional<Difference> along(const std::vector<std::size_t>& outputs) const {
+  std::optional<Difference> along(const std::vector<std::size_t>& outputs) {
     Difference difference;
-    Trial ahead = forward;
-    Trial behind = forward;
-    for (const std::size_t output : outputs) displace(output, ahead, behind, difference.backward);
-    if (!project(ahead, 1, difference.forward) || !project(behind, -1, difference.forward)) {
+    Tensors ahead = forward.inputs, behind = forward.inputs;
+    Weights moves(gradients.size());
+    for (const std::size_t output : outputs) moves[output] = displace(output, ahead, behind);
+    project(backward, standard, gradients, std::move(moves), difference.backward);
+    if (!project_forward(ahead, 1, difference.forward) ||
+        !project_forward(behind, -1, difference.forward)) {
       return std::nullopt;
     }
     return difference;
   }
 
-  void displace(std::size_t output, Trial& ahead, Trial& behind, Projection& projection) const {
+  // Gives the distance from behind to ahead.
+  std::vector<double> displace(std::size_t output, Tensors& ahead, Tensors& behind) const {
     const std::string& name = backward.description.op->gradient->gradient_of[output];
     const std::size_t input = forward.description.op->input_index(name);
-    const Tensor& centre = forward.inputs[input];
+    std::vector<double> upper = ahead[input].values(), lower = upper;
     // The cube root of the roundoff balances truncation against rounding.
-    const double step = scale_of(centre) * std::ldexp(1.0, 1 - facts(centre.dtype()).digits / 3);
-    const Tensor lengths = make_values({DType::f64, centre.shape()}, {Distribution::positive, step},
-                                       stream_key(seed, "step of " + name));
-    for (std::int64_t index = 0; index < centre.size(); ++index) {
-      // Along the gradient's signs, the signal grows with the size as fast as the rounding does.
-      const double move = std::copysign(lengths.get(index), gradients[output]->get(index));
-      ahead.inputs[input].set(index, centre.get(index) + move);
-      behind.inputs[input].set(index, centre.get(index) - move);
-      projection.add(Extended(ahead.inputs[input].get(index)) - behind.inputs[input].get(index),
-                     *gradients[output], reference_gradients[output][index]);
+    const double step =
+        scale_of(upper) * std::ldexp(1.0, 1 - facts(ahead[input].dtype()).digits / 3);
+    const Tensor lengths =
+        make_values({DType::f64, {std::ssize(upper)}}, {Distribution::positive, step},
+                    stream_key(seed, "step of " + name));
+    with_reader(*gradients[output], [&](const auto& gradient_at) {
+      for (std::int64_t index = 0; index < lengths.size(); ++index) {
+        // Along the gradient's signs, the signal grows with the size as fast as the rounding does.
+        const double move =
+            std::copysign(load_as<double>(lengths.bytes().data(), index), gradient_at(index));
+        upper[index] += move;
+        lower[index] -= move;
+      }
+    });
+    for (const auto& [tensor, values] :
+         {std::pair{&ahead[input], &upper}, {&behind[input], &lower}}) {
+      tensor->set(0, *values);
+      tensor->get({0, 1, tensor->size()}, values->data());
     }
+    std::ranges::transform(upper, lower, upper.begin(), std::minus());
+    return upper;
   }
 
-  bool project(const Trial& displaced, double sign, Projection& projection) const {
-    const std::optional<RecordedOutputs> got = kernel(displaced);
-    if (!got) return false;
-    const Estimates reference = reference_outputs(displaced, standard);
-    for (std::size_t input = 0; input < sources.size(); ++input) {
+  bool project_forward(Tensors& displaced, double sign, Projection& projection) {
+    std::swap(forward.inputs, displaced);
+    const std::optional<RecordedOutputs> got = kernel(forward);
+    Weights weights(forward.description.outputs.size());
+    for (std::size_t input = 0; got && input < sources.size(); ++input) {
       if (sources[input].kind != Source::upstream_gradient) continue;
-      const std::size_t output = forward.description.op->output_index(sources[input].name);
-      for (const Estimate& estimate : reference[output]) {
-        projection.add(sign * backward.inputs[input].get(estimate.index), *(*got)[output],
-                       estimate);
-      }
+      auto& upstream = weights[forward.description.op->output_index(sources[input].name)];
+      for (double& weight : upstream.emplace(backward.inputs[input].values())) weight *= sign;
     }
-    return true;
+    if (got) project(forward, standard, *got, std::move(weights), projection);
+    std::swap(forward.inputs, displaced);
+    return got.has_value();
   }
 };
 
@@ -200,7 +275,6 @@ GradientResult check_gradient(const Catalogue& catalogue, const Trial& trial,
   std::optional<RecordedOutputs> gradients = kernel(experiment.backward);
   if (!gradients) return {};
   experiment.gradients = std::move(*gradients);
-  experiment.reference_gradients = reference_outputs(experiment.backward, standard);
 
   std::vector<std::size_t> outputs;
   for (std::size_t output = 0; output < op.outputs.size(); ++output) {

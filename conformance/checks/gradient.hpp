@@ -11,7 +11,8 @@ namespace gradgate {
 // Differences gain nothing from size: the forward's rounding grows faster than their signal.
 inline constexpr std::int64_t kLargestGradientCase = 1024;
 
-// A backend's outputs for a dense case, or nothing if it gave none.
+// A backend's outputs for a dense case, or nothing if it gave none. The calls of one op differ only
+// in their values.
 using Kernel = std::function<std::optional<RecordedOutputs>(const Trial&)>;
 
 struct GradientResult {

@@ -65,7 +65,9 @@ class Judge {
       adjust(output, settings);
       sinks[output] = &comparisons[output].emplace(&*outputs_[output], settings);
     }
-    evaluate(op_.mathematics, standard_.evaluation(trial_, bound), sinks);
+    const Evaluation evaluation = standard_.evaluation(trial_, bound);
+    standard_.shared == nullptr ? evaluate(op_.mathematics, evaluation, sinks)
+                                : standard_.shared->send(evaluation, sinks);
     return comparisons;
   }
 
@@ -197,7 +199,7 @@ Outcome judge_under(const Standard& standard, const Trial& trial, const Recorded
 }
 
 Outcome judge(const Trial& trial, const RecordedOutputs& outputs, Arithmetic allowed,
-              const Liberties& liberties, Tier tier) {
+              const Liberties& liberties, Tier tier, SharedEstimates* shared) {
   const DType dtype = trial.description.dtype;
   const bool has_classes =
       !trial.description.op->exact && is_real(dtype) && dtype != compute_type(dtype);
@@ -207,7 +209,7 @@ Outcome judge(const Trial& trial, const RecordedOutputs& outputs, Arithmetic all
     const bool is_allowed = arithmetic <= allowed;
     if (!is_allowed && (met || tier == Tier::arbiter)) break;
     Outcome attempt =
-        judge_under({Precision::of(dtype, arithmetic), liberties, tier}, trial, outputs);
+        judge_under({Precision::of(dtype, arithmetic), liberties, tier, shared}, trial, outputs);
     const bool is_settled = !attempt.is_finding() || !has_classes;
     if (!met && attempt.verdict != Verdict::fail) met = arithmetic;
     if (is_allowed) outcome = std::move(attempt);
@@ -219,8 +221,11 @@ Outcome judge(const Trial& trial, const RecordedOutputs& outputs, Arithmetic all
 
 std::optional<Verdict> arbiter_verdict(const Trial& trial, const Outcome& outcome,
                                        Arithmetic allowed, const Liberties& liberties) {
-  if (!outcome.was_judged || trial.description.op->exact ||
-      trial.description.largest_operand() > kLargestStudiedCase) {
+  const Case& description = trial.description;
+  const Op& op = *description.op;
+  if (!outcome.was_judged || op.exact || description.largest_operand() > kLargestStudiedCase ||
+      (op.multiply_adds && op.multiply_adds(description.attributes, description.input_types()) >
+                               kMostArbitratedTerms)) {
     return std::nullopt;
   }
   return judge(trial, outcome.outputs, allowed, liberties, Tier::arbiter).verdict;

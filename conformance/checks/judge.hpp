@@ -2,6 +2,7 @@
 #pragma once
 
 #include "conformance/checks/outcome.hpp"
+#include "conformance/checks/shared_estimates.hpp"
 #include "reference/evaluate.hpp"
 
 namespace gradgate {
@@ -11,6 +12,7 @@ struct Standard {
   Precision precision;
   Liberties liberties;
   Tier tier = Tier::everyday;
+  SharedEstimates* shared = nullptr;
 
   double stored_spacings(DType dtype) const;
   Evaluation evaluation(const Trial& trial, Bound bound) const;
@@ -22,13 +24,15 @@ Outcome judge_under(const Standard& standard, const Trial& trial, const Recorded
 // The verdict under the tightest class that passes, up to the loosest allowed. The outcome also
 // names the tightest class that the numbers meet, allowed or not.
 Outcome judge(const Trial& trial, const RecordedOutputs& outputs, Arithmetic allowed,
-              const Liberties& liberties, Tier tier = Tier::everyday);
+              const Liberties& liberties, Tier tier = Tier::everyday,
+              SharedEstimates* shared = nullptr);
 
 // Holding every estimate takes 32 bytes an element, and the arbiter some microseconds.
 inline constexpr std::int64_t kLargestStudiedCase = 1 << 20;
+inline constexpr double kMostArbitratedTerms = 1 << 25;  // In products.
 
 // The same outputs judged again in Boost.Multiprecision. Empty for a check that involves no
-// arithmetic, and past kLargestStudiedCase.
+// arithmetic, and past those limits.
 std::optional<Verdict> arbiter_verdict(const Trial& trial, const Outcome& outcome,
                                        Arithmetic allowed, const Liberties& liberties);
 

@@ -210,6 +210,15 @@ void constrain(const std::vector<Axis>& axes, std::int64_t budget, Extents& exte
   }
 }
 
+// An op's operands may be many times its extents' product, as padded ones are. The limit is the
+// default one, so that --memory-limit changes no case.
+void fit_memory(Plan& plan) {
+  if (plan.extents.empty()) return;
+  while (memory_needed(plan.to_case()) > static_cast<double>(kDefaultMemoryLimit)) {
+    std::ranges::max_element(plan.extents, {}, &Extents::value_type::second)->second /= 2;
+  }
+}
+
 void add_layout_feature(Draw& draw, LayoutPlan& layout) {
   const std::int64_t choice = draw.between(0, 99);
   if (choice < 25) {
@@ -380,6 +389,7 @@ struct Generator::State {
       }
       plan.in_place = draw.percent(8);
       plan.threads = static_cast<int>(draw.one_of({1, 1, 1, 2, 2, 3, 4}));
+      if (sizing == Sizing::millions && !has_pinned_extents()) fit_memory(plan);
       return plan;
     });
   }

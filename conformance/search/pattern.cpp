@@ -85,7 +85,7 @@ WrongElements past_bound(const Trial& trial, const Outcome& outcome, const Stand
   for (const Estimate& estimate : estimates[output]) {
     const double value = got.get(estimate.index);
     const Deviation deviation =
-        deviation_of(value, estimate, got.dtype(), standard.stored_spacings(got.dtype()));
+        Storage(got.dtype(), standard.stored_spacings(got.dtype())).deviation(value, estimate);
     if (outcome.check == Check::exact ? deviation.error != 0 : deviation.is_past_bound()) {
       wrongs.push_back({estimate.index, value, estimate.value, deviation.bound});
     }

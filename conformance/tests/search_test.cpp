@@ -213,7 +213,8 @@ TEST(GradientCheck, ComparesTheBackwardWithTheBackendsOwnForward) {
     const std::unique_ptr<Backend> forward = backend("zoo:" + forward_member).open();
     const Kernel kernel = [&](const Trial& trial) {
       Backend& chosen = trial.description.op->gradient ? *honest : *forward;
-      return std::optional(execute(chosen, trial, kNanPoison, 60).outputs);
+      Frame frame = frame_of(trial.description);
+      return std::optional(execute(chosen, trial, frame, kNanPoison, 60).outputs);
     };
     const Generator generator(backward(), DType::f64, Level::quick,
                               {{{"is_training", {true}}}, Shape{2, 3, 4, 5}}, 1);

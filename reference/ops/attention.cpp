@@ -8,6 +8,8 @@ namespace {
 
 using enum Distribution;
 
+constexpr std::int64_t kMostScores = 1 << 16;  // In a block, but for its first query's.
+
 // Rows of a tensor of this width.
 struct Slab {
   Offsets rows, columns;
@@ -47,7 +49,6 @@ class Attention {
 
   // Moves to the block that begins at this row.
   void read(std::int64_t row) {
-    constexpr std::int64_t kMostScores = 1 << 16;
     first_row = row;
     count = std::min(length_ - row % length_, 1 + kMostScores / (all_keys_ + depth + width));
     first_key = row / length_ / heads_in_group_ * all_keys_;
@@ -393,6 +394,16 @@ rounded logsumexp.)";
                {"mask", "broadcasts to [B, H, L, S]; bool of shape [0] for none", {sparse}}};
   op.outputs = {{"y", "[B, H, L, E']"}};
   op.infer = infer_attention;
+  op.held_scalars = [](const Attributes&, const TensorTypes& inputs) {
+    const auto size = [&](std::size_t input) {
+      return static_cast<double>(element_count(inputs[input].shape));
+    };
+    const auto length = static_cast<double>(inputs[0].shape[2]);
+    const auto keys = static_cast<double>(inputs[1].shape[2]);
+    const double y =
+        size(0) / static_cast<double>(inputs[0].shape[3]) * static_cast<double>(inputs[2].shape[3]);
+    return 8 * (size(0) + size(1) + size(2) + y) + 12 * std::min(length * keys, kMostScores + keys);
+  };
   op.multiply_adds = [](const Attributes& attributes, const TensorTypes& inputs) {
     const Shape& query = inputs[0].shape;
     const auto length = static_cast<double>(query[2]),
@@ -475,6 +486,7 @@ void add_rope(Catalogue& catalogue) {
     return std::vector<OutputType>{{inputs[0]}};
   };
   op.mathematics = Mathematics::from([](auto& call) { rotate(call, false); });
+  op.held_scalars = [](auto&, auto&) { return 0.0; };
   op.cases.axes = [](auto&) { return std::vector<Axis>{{"B"}, {"H"}, {"L", true}, {"E"}}; };
   op.cases.input_types = [](DType dtype, auto&, const Extents& extents) {
     const std::int64_t pairs = (extents.at("E") + 1) / 2;

@@ -215,6 +215,7 @@ void add_concat(Catalogue& catalogue) {
   op.cases.settings.push_back(boolean_rule("has_c", "whether there is a third part"));
   op.cases.scenarios = [](DType dtype, auto&) { return usual_scenarios(dtype, "a"); };
   op.cases.violations = {extra_axis("b", 1)};
+  op.held_scalars = [](auto&, auto&) { return 0.0; };
   op.mathematics = Mathematics::from([](auto& call) {
     for_each_joined(call, 0, [&](auto part, auto index, auto joined) {
       call.outputs[0].set(joined, call.inputs[part][index]);

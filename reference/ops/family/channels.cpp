@@ -10,21 +10,22 @@ constexpr std::int64_t kLongestStridedRun = 64;
 template <bool kSquares, class Read>
 void add_deviations(const Channels& layout, const Read& read, const std::vector<double>& centres,
                     std::vector<double>& sums) {
-  for (std::int64_t row = 0; row < layout.outer; ++row) {
+  const std::int64_t inner = layout.inner, row_length = layout.channels * inner;
+  for (std::int64_t top = 0; top < layout.outer; top += kLongestStridedRun) {
+    const std::int64_t end = std::min(top + kLongestStridedRun, layout.outer) * row_length;
     for (std::int64_t first = 0; first < layout.channels; first += kVectorWidth) {
-      std::array<std::int64_t, kVectorWidth> starts{};
-      Doubles centre{}, sum{};
-      for (std::int64_t lane = 0; lane < kVectorWidth; ++lane) {
-        const std::int64_t channel = std::min(first + lane, layout.channels - 1);
-        starts[lane] = (row * layout.channels + channel) * layout.inner;
-        centre[lane] = centres[channel];
-        sum[lane] = sums[channel];
-      }
-      for (std::int64_t step = 0; step < layout.inner; ++step) {
-        const Doubles deviation = Doubles{read(starts[0] + step), read(starts[1] + step),
-                                          read(starts[2] + step), read(starts[3] + step)} -
-                                  centre;
-        sum += kSquares ? deviation * deviation : deviation;
+      const std::int64_t second = std::min(first + 1, layout.channels - 1);
+      const std::int64_t third = std::min(first + 2, layout.channels - 1);
+      const std::int64_t fourth = std::min(first + 3, layout.channels - 1);
+      const Doubles centre{centres[first], centres[second], centres[third], centres[fourth]};
+      Doubles sum{sums[first], sums[second], sums[third], sums[fourth]};
+      for (std::int64_t row = top * row_length; row < end; row += row_length) {
+        for (std::int64_t at = row; at < row + inner; ++at) {
+          const Doubles deviation = Doubles{read(at + first * inner), read(at + second * inner),
+                                            read(at + third * inner), read(at + fourth * inner)} -
+                                    centre;
+          sum += kSquares ? deviation * deviation : deviation;
+        }
       }
       for (std::int64_t lane = 0; lane < std::min(kVectorWidth, layout.channels - first); ++lane) {
         sums[first + lane] = sum[lane];
@@ -37,20 +38,20 @@ void add_deviations(const Channels& layout, const Read& read, const std::vector<
 
 Block block_of(const Input<Bounded<double>>& input, Run run) {
   Block block;
-  const Tensor* plain = input.plain_tensor();
-  if (plain != nullptr) plain->get(run, block.values.data());
-  for (std::int64_t place = plain == nullptr ? 0 : run.count;
-       place < run.count || place % kVectorWidth != 0; ++place) {
-    const Bounded<double> element = input[run.index(std::min(place, run.count - 1))];
-    block.values[place] = element.value;
-    block.errors[place] = element.error;
-  }
-  if (plain == nullptr) return block;
-  vectorised([&] {
-    for (std::int64_t place = 0; place < run.count; place += kVectorWidth) {
-      const Lanes lanes = Lanes::result(load_doubles(&block.values[place]), Doubles{});
-      store_doubles(lanes.error, &block.errors[place]);
+  if (input.plain_tensor() == nullptr) {
+    for (std::int64_t place = 0; place < run.count || place % kVectorWidth != 0; ++place) {
+      const Bounded<double> element = input[run.index(std::min(place, run.count - 1))];
+      block.values[place] = element.value;
+      block.errors[place] = element.error;
     }
+    return block;
+  }
+  with_reader(*input.plain_tensor(), [&](const auto& read) {
+    vectorised([&block, read, run, model = active_model] {
+      for_each_vector(run, read, [&](std::int64_t place, Doubles values) {
+        block.set(place, Lanes::of_inputs(values, model));
+      });
+    });
   });
   return block;
 }
@@ -64,7 +65,7 @@ Channels::Channels(const Shape& shape, std::size_t channel_axis) {
 std::vector<double> Channels::deviations(const Tensor& x, const std::vector<double>& centres,
                                          bool are_squared) const {
   std::vector<double> sums(channels);
-  x.with_reader([&](const auto& read) {
+  with_reader(x, [&](const auto& read) {
     vectorised([&] {
       are_squared ? add_deviations<true>(*this, read, centres, sums)
                   : add_deviations<false>(*this, read, centres, sums);

@@ -28,6 +28,7 @@ struct Channels {
       output.set(index, formula(channel, inputs[index]...));
     };
     if constexpr (std::is_same_v<Scalar, Bounded<double>>) {
+      if (!output.is_wanted()) return;
       for_each_run(take, [&](Run run, std::int64_t channel) {
         Block results;
         if (!map_lanes(run.count, results, std::bind_front(formula, channel),

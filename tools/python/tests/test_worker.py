@@ -98,3 +98,15 @@ def test_the_strides_of_axes_of_extent_1_and_of_dy_arrive(run_patched):
     """
     _, results = run_patched(patch, *RUN, "--op", "silu_grad", "--cases", "400")
     assert "dy=f32/1@1009" in results["findings"][0]["case"]
+
+
+@needs_torch
+def test_bench_times_a_backward_without_its_forward(run_patched):
+    patch = """
+        plain, ticks = torch.mul, [0]
+        time.perf_counter = lambda: ticks.append(ticks.pop() + 1) or ticks[0]
+        torch.mul = lambda *factors: ticks.append(ticks.pop() + 100) or plain(*factors)
+    """
+    process, results = run_patched(patch, "bench", "--op", "mul,mul_grad", "--shape", "50")
+    assert process.returncode == 0, process.stdout
+    assert {one["op"]: one["median"] for one in results["timings"]} == {"mul": 101, "mul_grad": 1}

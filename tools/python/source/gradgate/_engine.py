@@ -60,7 +60,7 @@ def started(conversation: str, inherited: Sequence[int] = ()) -> Iterator[Engine
                 stderr=errors,
                 pass_fds=[its.fileno(), *inherited],
             )
-        engine = Engine(process, _wire.Channel(ours), errors)
+        engine = Engine(process, _wire.Channel(ours.fileno(), ours.fileno()), errors)
         try:
             yield engine
         except (EOFError, BrokenPipeError):

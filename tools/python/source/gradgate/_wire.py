@@ -1,6 +1,6 @@
 """The other side of conformance/backends/wire.hpp. Both come from one build."""
 
-import socket
+import os
 import struct
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
@@ -87,11 +87,15 @@ def texts(values: Iterable[str]) -> bytes:
 
 
 class Channel:
-    def __init__(self, connection: socket.socket) -> None:
-        self._connection = connection
+    def __init__(self, reading: int, writing: int) -> None:
+        """Borrows the descriptors."""
+        self._reading = reading
+        self._writing = writing
 
     def send(self, *fields: bytes) -> None:
-        self._connection.sendall(b"".join([numbers("q", sum(map(len, fields))), *fields]))
+        rest = memoryview(b"".join([numbers("q", sum(map(len, fields))), *fields]))
+        while rest:
+            rest = rest[os.write(self._writing, rest) :]
 
     def receive(self) -> Reader:
         """Raises EOFError once the other side is gone."""
@@ -102,7 +106,7 @@ class Channel:
         rest = memoryview(content)
         while rest:
             try:
-                count = self._connection.recv_into(rest)
+                count = os.readv(self._reading, [rest])
             except ConnectionResetError:
                 count = 0
             if count == 0:

@@ -11,7 +11,6 @@ import os
 import resource
 import select
 import signal
-import socket
 import sys
 import traceback
 from collections.abc import Callable
@@ -22,8 +21,9 @@ from . import _call, _wire
 from ._call import Request
 
 # As in conformance/backends/wire.hpp.
-SOCKET = 200
-ARENA = 201
+REQUESTS = 200
+REPLIES = 201
+ARENA = 202
 
 # By the name of the backend, which is also that of the framework's module.
 ADAPTERS = {"torch": "pytorch", "tensorflow": "tensorflow", "jax": "jax"}
@@ -89,9 +89,9 @@ def wait_for_child(child: int, pipe: int) -> tuple[bytes, int]:
     """Its last word, if it ended in order, and its exit code."""
     # A kernel may be hanging when the driver dies, so the child cannot be the one to notice.
     watched = select.poll()
-    watched.register(SOCKET, select.POLLHUP)
+    watched.register(REQUESTS, select.POLLHUP)
     watched.register(pipe, select.POLLIN)
-    if SOCKET in dict(watched.poll()):
+    if REQUESTS in dict(watched.poll()):
         os.killpg(0, signal.SIGKILL)
     return os.read(pipe, 8), os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
@@ -103,8 +103,8 @@ def death_text(code: int) -> str:
 
 
 def prepare_process() -> None:
-    os.set_inheritable(SOCKET, False)
-    os.set_inheritable(ARENA, False)
+    for own in (REQUESTS, REPLIES, ARENA):
+        os.set_inheritable(own, False)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Shrinking repeats a crash many times.
     try:
         Path("/proc/self/oom_score_adj").write_text("1000")
@@ -118,7 +118,7 @@ def prepare_process() -> None:
 
 def main(name: str, options: list[str]) -> NoReturn:
     prepare_process()
-    channel = _wire.Channel(socket.socket(fileno=SOCKET))
+    channel = _wire.Channel(REQUESTS, REPLIES)
     try:
         open_adapter = load(name, options)
     except Exception as error:

@@ -1,0 +1,37 @@
+// The reference's outputs for one trial's inputs, kept so that several kernels can be judged for
+// the price of one.
+#pragma once
+
+#include <optional>
+
+#include "conformance/cases/case.hpp"
+#include "reference/evaluate.hpp"
+
+namespace gradgate {
+
+class SharedEstimates {
+ public:
+  static constexpr double kBytesForEachElement = 2 * sizeof(double);
+
+  // The trial must outlive this, and keep its inputs.
+  explicit SharedEstimates(const Trial& trial) : trial_(trial) {}
+
+  // As evaluate does for the op's mathematics. It keeps the first evaluation of this trial in
+  // double, and uses that for each later one under the same model.
+  void send(const Evaluation& evaluation, std::span<EstimateSink* const> sinks);
+
+ private:
+  struct Kept : EstimateSink {
+    std::vector<double> values, errors;
+
+    void accept(std::span<const Estimate> estimates) override;
+    void send(EstimateSink& sink) const;
+  };
+
+  const Trial& trial_;
+  std::optional<ErrorModel> model_;
+  std::vector<Kept> outputs_;
+  std::int64_t longest_sum_ = 0;
+};
+
+}  // namespace gradgate

@@ -1,0 +1,100 @@
+// How far a stored number lies from its estimate, and how far it may.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "conformance/accuracy.hpp"
+#include "reference/call.hpp"
+#include "reference/vectors.hpp"
+
+namespace gradgate {
+
+struct Deviation {
+  double error;  // Infinite where a NaN or an infinity is missing or should not be there.
+  double bound;  // The estimate's error plus the rounding to storage; infinite if unbounded.
+
+  bool is_past_bound() const { return error > bound; }
+};
+
+// An output's type, with what every element needs of it looked up once.
+class Storage {
+ public:
+  // stored_spacings is how far storing may move a result: half a spacing, or one if it truncates.
+  Storage(DType dtype, double stored_spacings)
+      : dtype_(dtype),
+        type_(facts(dtype)),
+        stored_spacings_(stored_spacings),
+        spacing_at_one_(is_real(dtype) ? spacing_at(dtype, 1) : 0) {}
+
+  // Of a finite estimate.
+  double bound(double magnitude, double error) const {
+    if (spacing_at_one_ == 0) return error;
+    return error + stored_spacings_ * (binade(magnitude + error) * spacing_at_one_);
+  }
+
+  // A call for each element would cost more than counting its ULPs does.
+  [[gnu::always_inline]] Deviation deviation(double got, const Estimate& estimate) const {
+    if (!is_bounded(estimate.error)) return {0, kUnbounded};
+    if (!std::isfinite(estimate.value)) {
+      // Rearranging turns an infinity into NaN and back, but never into the other infinity.
+      const bool agrees = !std::isfinite(got) && got != -estimate.value;
+      return {agrees ? 0 : kUnbounded, 0};
+    }
+    const double reach = std::fabs(estimate.value) + estimate.error;
+    const double allowed = bound(std::fabs(estimate.value), estimate.error);
+    if (std::isfinite(got)) [[likely]] {
+      // Past the type's range only truncation stores a finite number, and then the largest.
+      const bool saturates = stored_spacings_ >= 1 && reach > type_.largest &&
+                             got == std::copysign(type_.largest, estimate.value);
+      return {saturates ? 0 : std::fabs(got - estimate.value - estimate.remainder), allowed};
+    }
+    const double farthest = estimate.value + std::copysign(estimate.error, got);
+    return {round_to(dtype_, farthest) == got ? 0 : kUnbounded, allowed};
+  }
+
+  // For an error above 0. A spacing is a power of two, so exponents give the bin with no division.
+  int ulp_bin(double error, double magnitude) const {
+    if (!is_bounded(error)) return UlpCounts::kLast;
+    const int ceiling = exponent(std::bit_cast<std::uint64_t>(error) - 1) + 1;
+    const int spacing =
+        exponent(std::bit_cast<std::uint64_t>(binade(magnitude))) + 1 - type_.digits;
+    return std::min(std::max(ceiling - spacing - UlpCounts::kLowest, 0), UlpCounts::kLast);
+  }
+
+  // For finite numbers within the type's range, four at a time.
+  [[gnu::always_inline]] Doubles bounds(Doubles magnitudes, Doubles errors) const {
+    return errors + stored_spacings_ * (binades(magnitudes + errors) * spacing_at_one_);
+  }
+
+  [[gnu::always_inline]] Flags ulp_bins(Doubles errors, Doubles magnitudes) const {
+    const Doubles first_edge = binades(magnitudes) * (spacing_at_one_ / 2);
+    const Flags bins = Flags(((Words(larger_of(errors, first_edge)) - 1) >> kFraction) + 1 -
+                             (Words(first_edge) >> kFraction));
+    return bins > UlpCounts::kLast ? Flags{} + UlpCounts::kLast : bins;
+  }
+
+ private:
+  static constexpr int kFraction = std::numeric_limits<double>::digits - 1;
+
+  static int exponent(std::uint64_t bits) { return static_cast<int>(bits >> kFraction); }
+
+  // The power of two at which the type's spacing last changed.
+  double binade(double magnitude) const {
+    const auto bits = std::bit_cast<std::uint64_t>(std::max(magnitude, type_.smallest_normal));
+    return std::bit_cast<double>(bits >> kFraction << kFraction);
+  }
+
+  [[gnu::always_inline]] Doubles binades(Doubles magnitudes) const {
+    return Doubles(Words(larger_of(magnitudes, all_lanes(type_.smallest_normal))) &
+                   Words(all_lanes(kUnbounded)));
+  }
+
+  DType dtype_;
+  DTypeFacts type_;
+  double stored_spacings_;
+  double spacing_at_one_;  // 0 for a type that does not round.
+};
+
+}  // namespace gradgate
