@@ -263,6 +263,24 @@ class Page(unittest.TestCase):
         self.assertIn(MARKUP, suites.find(".//failure").text)
         self.assertIn(MARKUP, suites.find(".//testcase").get("classname"))
 
+    def test_timings_are_plotted_as_speed_against_accuracy(self):
+        results = json.loads(OLDEST_RESULTS.with_name("bench_format_1.json").read_text())
+        first = results["timings"][0]
+        worse = {"backend": MARKUP, "median": 2 * first["median"], "worst_error": 1.5}
+        results["timings"] = [first, first | worse]
+        self.open_results(results)
+        self.assertEqual(self.tab.texts(".timings li"), ["cpu", MARKUP])
+        self.assertEqual(self.tab.texts(".timings td:nth-child(8)"), ["1.00", "0.50"])
+        self.assertEqual(self.tab.texts(".timings td.imprecise"), ["1.5"])
+        better, slower, bound = self.tab.value(
+            "[...document.querySelectorAll('.timings figure > svg :is(path, .bound)')]"
+            ".sort((a, b) => a.matches('.bound') - b.matches('.bound'))"
+            ".map((one) => one.getBoundingClientRect().toJSON())"
+        )
+        self.assertLess(better["y"], slower["y"])
+        self.assertLess(better["right"], bound["x"])
+        self.assertLess(bound["x"], slower["right"])
+
     def test_a_million_cases_with_500_findings_take_under_5_megabytes(self):
         out = self.open_results(large_results(self.results))
         self.assertLess((out / "report.html").stat().st_size, 5_000_000)

@@ -86,6 +86,12 @@ class Gradgate:
         return self.run(*BATCH_NORM, *pins, "--attr=is_training=true", "--cases", "1")
 
 
+def repeated(timing: Callable[[], float]) -> float:
+    """The second of two timings: in the first, a virtual machine takes memory from its host."""
+    timing()
+    return timing()
+
+
 def one_round(gradgate: Gradgate) -> dict[str, float]:
     usual_tests = SMALL_CASES // 5
     theirs = usual_tests / seconds_of(lambda: [usual_test(SMALL) for _ in range(usual_tests)])
@@ -96,14 +102,15 @@ def one_round(gradgate: Gradgate) -> dict[str, float]:
         "Small cases, ratio": ours / theirs,
         "Two jobs against one": gradgate.small_cases(2) / ours,
     }
-    theirs, ours = seconds_of(lambda: usual_test(LARGE)), gradgate.one_case(LARGE)
+    theirs = repeated(lambda: seconds_of(lambda: usual_test(LARGE)))
+    ours = repeated(lambda: gradgate.one_case(LARGE))
     peak = gradgate.peak_bytes
     return figures | {
         "Large case, PyTorch's seconds": theirs,
         "Large case, gradgate's seconds": ours,
         "Large case, ratio": theirs / ours,
         "Large case, peak memory over the tensors' size": peak / (3 * 4 * math.prod(LARGE)),
-        "Ten times as large, time": gradgate.one_case(LARGER) / ours,
+        "Ten times as large, time": repeated(lambda: gradgate.one_case(LARGER)) / ours,
         "Ten times as large, memory": gradgate.peak_bytes / peak,
     }
 
@@ -115,14 +122,15 @@ def main() -> None:
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     gradgate = Gradgate(arguments.gradgate)
-    for shape in (SMALL, LARGE):
-        usual_test(shape)
+    usual_test(SMALL)
 
     rounds = [one_round(gradgate) for _ in range(max(arguments.rounds, 1))]
     print(f"PyTorch {torch.__version__}\n\n| Figure | Median | Range |\n|---|--:|--:|")
     for name in rounds[0]:
         values = [one[name] for one in rounds]
-        print(f"| {name} | {statistics.median(values):.4g} | {min(values):.4g} to {max(values):.4g} |")
+        print(
+            f"| {name} | {statistics.median(values):.4g} | {min(values):.4g} to {max(values):.4g} |"
+        )
     for name, options in REFERENCES.items():
         seconds = gradgate.run(*options, "--dtype", "f32", "--cases", "1")
         print(f"| {name}, both passes, seconds | {seconds:.2g} | |")

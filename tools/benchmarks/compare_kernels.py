@@ -42,7 +42,10 @@ class Ratio(NamedTuple):
 
 
 def bench(op: str, arguments: argparse.Namespace, out: Path) -> Any:
-    backends = ["cpu", f"torch:python={sys.executable}", arguments.onednn]
+    backends = ["cpu", f"torch:python={sys.executable}"]
+    # oneDNN 3.13 takes twice PyTorch's time for group_norm, and a hundred times for its gradient.
+    if op != "group_norm":
+        backends.append(arguments.onednn)
     if op in ("matmul", "conv2d"):
         backends.append(f"{arguments.onednn}:reorder")  # In the layouts that it chooses.
     command = [arguments.gradgate, "bench", "--op", f"{op},{op}_grad", "--out", str(out)]
@@ -51,7 +54,9 @@ def bench(op: str, arguments: argparse.Namespace, out: Path) -> Any:
     if op == "fused_batch_norm":
         command += [word for setting in CONVENTIONS for word in ("--attr", setting)]
     # A peer that lacks an op or fails a case is left out of that case, and changes the status.
-    done = subprocess.run(command, env=os.environ | ALLOCATOR, stdout=subprocess.DEVNULL, check=False)
+    done = subprocess.run(
+        command, env=os.environ | ALLOCATOR, stdout=subprocess.DEVNULL, check=False
+    )
     if done.returncode not in (0, 1, 3):
         sys.exit(f"gradgate bench ended with status {done.returncode}")
     results = json.loads((out / "results.json").read_text())
@@ -87,7 +92,13 @@ def row(name: str, target: float, ratios: list[Ratio]) -> str:
     for threads in THREADS:
         for is_backward in (False, True):
             cells.append(
-                mean([r for r in ratios if (r.threads, r.op.endswith("_grad")) == (threads, is_backward)])
+                mean(
+                    [
+                        r
+                        for r in ratios
+                        if (r.threads, r.op.endswith("_grad")) == (threads, is_backward)
+                    ]
+                )
             )
     cells.append(f"{min(ratios).value:.2f}" if ratios else "-")
     cells.append(f"{sum(one.peer == 'oneDNN' for one in ratios)} of {len(ratios)}")
@@ -117,14 +128,16 @@ def main() -> None:
             parts = {f"`{op}`": ratios}
             if op == "fused_batch_norm":
                 parts = {
-                    f"`{op}`, {name}": [r for r in ratios if ("NCHW" in r.layer) == (name == "NCHW")]
+                    f"`{op}`, {name}": [
+                        r for r in ratios if ("NCHW" in r.layer) == (name == "NCHW")
+                    ]
                     for name in ("NCHW", "NHWC")
                 }
             for name, part in parts.items():
                 print(row(name, TARGETS[op], part), flush=True)
             lines = [one["description"] for one in results["backends"]]
             lines += [
-                f"{one['backend']} {one['op']}: {one['fail']} fail, {one['inconclusive']} inconclusive"
+                "{backend} {op}: {fail} fail, {inconclusive} inconclusive".format_map(one)
                 for one in results["groups"]
                 if one["fail"] + one["inconclusive"]
             ]
