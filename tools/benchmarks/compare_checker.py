@@ -13,7 +13,8 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
@@ -49,9 +50,15 @@ def usual_test(shape: tuple[int, ...]) -> None:
             torch.testing.assert_close(got, expected.float())
 
 
-def seconds_of(work: Callable[[], object], cores: int = 1) -> float:
-    usable = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, sorted(usable)[:cores])
+def usual_tests(count: int) -> None:
+    for _ in range(count):
+        usual_test(SMALL)
+
+
+def seconds_of(work: Callable[[], object], cores: Sequence[int] = (0,)) -> float:
+    """With this thread and its children on some of the usable cores."""
+    usable = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, [usable[core] for core in cores])
     start = time.perf_counter()
     work()
     seconds = time.perf_counter() - start
@@ -64,9 +71,9 @@ class Gradgate:
         self._program = program
         self.peak_bytes = 0  # Of the last run's largest process. The worker's memory is shared.
 
-    def run(self, *options: str, jobs: int = 1) -> float:
+    def run(self, *options: str, cores: Sequence[int] = (0,)) -> float:
         # A child of this process would begin with PyTorch's memory as its peak.
-        command = ["time", "-f", "%M", self._program, "run", *options, "--jobs", str(jobs)]
+        command = ["time", "-f", "%M", self._program, "run", *options, "--jobs", str(len(cores))]
 
         def work() -> None:
             done = subprocess.run(command, capture_output=True, text=True, check=False)
@@ -74,12 +81,17 @@ class Gradgate:
                 sys.exit(f"{' '.join(command)} failed:\n{done.stdout}{done.stderr}")
             self.peak_bytes = 1024 * int(done.stderr.split()[-1])
 
-        return seconds_of(work, jobs)
+        return seconds_of(work, cores)
 
-    def small_cases(self, jobs: int) -> float:
-        """Cases in a second."""
-        count = SMALL_CASES * jobs
-        return count / self.run(*BATCH_NORM, "--level", "quick", "--cases", str(count), jobs=jobs)
+    def small_cases(self, *cores: int) -> float:
+        """Cases in a second, with a job for each core."""
+        count = SMALL_CASES * len(cores)
+        return count / self.run(*BATCH_NORM, "--level=quick", f"--cases={count}", cores=cores)
+
+    def two_programs(self) -> float:
+        """The same for two runs that share nothing, which shows what the machine allows."""
+        with ThreadPoolExecutor(2) as threads:
+            return sum(threads.map(self.small_cases, (0, 1)))
 
     def one_case(self, shape: tuple[int, ...]) -> float:
         pins = ["--shape", "x".join(map(str, shape)), "--attr=data_format=NCHW"]
@@ -93,14 +105,15 @@ def repeated(timing: Callable[[], float]) -> float:
 
 
 def one_round(gradgate: Gradgate) -> dict[str, float]:
-    usual_tests = SMALL_CASES // 5
-    theirs = usual_tests / seconds_of(lambda: [usual_test(SMALL) for _ in range(usual_tests)])
-    ours = gradgate.small_cases(1)
+    count = SMALL_CASES // 5
+    theirs = count / seconds_of(lambda: usual_tests(count))
+    ours = gradgate.small_cases(0)
     figures = {
         "Small cases a second, PyTorch": theirs,
         "Small cases a second, gradgate": ours,
         "Small cases, ratio": ours / theirs,
-        "Two jobs against one": gradgate.small_cases(2) / ours,
+        "Two jobs against one": gradgate.small_cases(0, 1) / ours,
+        "Two programs against one": gradgate.two_programs() / ours,
     }
     theirs = repeated(lambda: seconds_of(lambda: usual_test(LARGE)))
     ours = repeated(lambda: gradgate.one_case(LARGE))
@@ -120,6 +133,8 @@ def main() -> None:
     parser.add_argument("--gradgate", default="build/bin/gradgate")
     parser.add_argument("--rounds", type=int, default=7)
     arguments = parser.parse_args()
+    if len(os.sched_getaffinity(0)) < 2:
+        sys.exit("comparing two jobs with one needs two cores")
     torch.set_num_threads(1)
     gradgate = Gradgate(arguments.gradgate)
     usual_test(SMALL)

@@ -120,7 +120,7 @@ def main() -> None:
     passes = [f"{name}, {threads}" for threads in THREADS for name in ("Forward", "Backward")]
     print(f"| Op | Target | Ratio | {' | '.join(passes)} | Lowest | oneDNN is the peer |")
     print("|---|" + "--:|" * (len(passes) + 4))
-    remarks = {}  # In order, and each once.
+    remarks: dict[str, None] = {}  # In order, and each once.
     with tempfile.TemporaryDirectory() as folder:
         for op in arguments.ops or TARGETS:
             results = bench(op, arguments, (arguments.out or Path(folder)) / op)
