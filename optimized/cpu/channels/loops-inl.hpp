@@ -1,7 +1,7 @@
 // Turns a formula into a SumKernel or a MapKernel. Included once for each dispatch target.
 //
-// A formula is a struct whose static function `at(point)` reads point.input(i) and
-// point.coefficient(i), and returns a vector for a map or a Pair of terms for a sum.
+// A formula is a struct whose static function reads point.input(i) and point.coefficient(i). For a
+// map, `at(point)` returns a vector. For a sum, `at(point, sums)` adds its terms to a Pair.
 #if defined(GRADGATE_CPU_CHANNEL_LOOPS_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef GRADGATE_CPU_CHANNEL_LOOPS_INL
 #undef GRADGATE_CPU_CHANNEL_LOOPS_INL
@@ -24,10 +24,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace gradgate::cpu::HWY_NAMESPACE {
 
-// A sum is taken in blocks of at most 32 terms to a lane, and each block's total moves into a wider
-// sum. So a term meets at most 10 roundings in its own type, at any length.
-inline constexpr std::int64_t kBlockSteps = 8;
-inline constexpr std::int64_t kBlockRows = 4 * kBlockSteps;
+// A sum is taken in blocks of 64 terms to a lane, and each block's total moves into a wider sum. So
+// a term meets at most 20 roundings in its own type, at any length.
+inline constexpr std::int64_t kBlockSteps = 16;
 
 template <class Vector>
 struct Pair {
@@ -37,6 +36,11 @@ struct Pair {
 template <class Vector>
 HWY_INLINE Pair<Vector> add(Pair<Vector> left, Pair<Vector> right) {
   return {left.first + right.first, left.second + right.second};
+}
+
+template <class Tag>
+HWY_INLINE Pair<hn::Vec<Tag>> zeros(Tag tag) {
+  return {hn::Zero(tag), hn::Zero(tag)};
 }
 
 enum class Access { interleaved, one_channel };
@@ -53,8 +57,7 @@ struct Point {
       // A prefetch never faults, so the address may lie past the tensor. The next group is far
       // off in time, and would only crowd the first-level cache.
       const auto ahead = reinterpret_cast<std::uintptr_t>(first) + tile.lookahead[index];
-      __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0,
-                         kAccess == Access::interleaved ? 3 : 2);
+      __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
     }
     return load(Tag(), first);
   }
@@ -65,10 +68,26 @@ struct Point {
   }
 };
 
-template <class Formula, Access kAccess, bool kPrefetches = false, class Tag, class T>
-HWY_INLINE auto evaluate(Tag, const Tile<T>& tile, std::int64_t row, std::int64_t column) {
-  return Formula::at(Point<Tag, T, kAccess, kPrefetches>{tile, row, column});
-}
+// Interleaved rows are taken four at a time, to share their coefficients and their sums' loads. The
+// four come from the quarters of the tile, so that each quarter is read in the order of memory:
+// hopping between adjacent rows defeats the processor's prefetching, and halves the speed.
+template <int kCount>
+struct Runs {
+  std::int64_t first_row, length;
+
+  template <class Tag, class T>
+  HWY_INLINE auto point(Tag, const Tile<T>& tile, int run, std::int64_t step,
+                        std::int64_t column) const {
+    return Point<Tag, T, Access::interleaved, false>{tile, row(run, step), column};
+  }
+
+  HWY_INLINE std::int64_t row(int run, std::int64_t step) const {
+    return first_row + run * length + step;
+  }
+};
+
+HWY_INLINE Runs<4> quarters(std::int64_t rows) { return {0, rows / 4}; }
+HWY_INLINE Runs<1> rest(std::int64_t rows) { return {rows - rows % 4, rows % 4}; }
 
 // Doubles are wide enough for blocks of floats; blocks of doubles need compensation.
 template <class Lane>
@@ -96,56 +115,23 @@ HWY_INLINE void accumulate(SumArrays sums, const Lane* blocks, std::int64_t coun
   });
 }
 
-template <class Lane>
-using Blocks = std::array<std::array<Lane, kMaximumGroupWidth>, kSumCount>;
-
-// Adds a few rows of kVectors adjacent vectors to the blocks. Reading each row from left to right
-// into registers is what lets the hardware prefetch at full speed.
-template <class Formula, int kVectors, class Tag, class T>
-HWY_INLINE void sum_strip(Tag tag, const Tile<T>& tile, std::int64_t first_row,
-                          std::int64_t end_row, std::int64_t column,
-                          Blocks<hn::TFromD<Tag>>& blocks) {
-  constexpr std::int64_t kWidth = hn::MaxLanes(Tag());
-  Pair<hn::Vec<Tag>> sums[kVectors];
-  HWY_UNROLL(4)
-  for (int vector = 0; vector < kVectors; ++vector) sums[vector] = {hn::Zero(tag), hn::Zero(tag)};
-  for (std::int64_t row = first_row; row < end_row; ++row) {
-    HWY_UNROLL(4)
-    for (int vector = 0; vector < kVectors; ++vector) {
-      sums[vector] = add(sums[vector], evaluate<Formula, Access::interleaved, true>(
-                                           tag, tile, row, column + vector * kWidth));
-    }
-  }
-  HWY_UNROLL(4)
-  for (int vector = 0; vector < kVectors; ++vector) {
-    auto* first = blocks[0].data() + column + vector * kWidth;
-    auto* second = blocks[1].data() + column + vector * kWidth;
-    hn::Store(hn::Load(tag, first) + sums[vector].first, tag, first);
-    hn::Store(hn::Load(tag, second) + sums[vector].second, tag, second);
-  }
-}
-
-template <class Formula, class Lane, class T>
-HWY_INLINE void sum_interleaved(const Tile<T>& tile, const std::array<SumArrays, kSumCount>& sums) {
-  constexpr std::int64_t kStripWidth = 4 * kLanes<Lane>;
-  const std::int64_t strips_end = tile.columns / kStripWidth * kStripWidth;
-  HWY_ALIGN Blocks<Lane> blocks;
-  for (std::int64_t block_row = 0; block_row < tile.rows; block_row += kBlockRows) {
-    for (auto& block : blocks) {
-      for_each_vector<Lane>(tile.columns,
-                            [&](auto tag, std::int64_t column) GRADGATE_VECTOR_LAMBDA {
-                              hn::Store(hn::Zero(tag), tag, block.data() + column);
-                            });
-    }
-    const std::int64_t block_end = std::min(block_row + kBlockRows, tile.rows);
-    for (std::int64_t row = block_row; row < block_end; row += kBlockSteps) {
-      const std::int64_t end = std::min(row + kBlockSteps, block_end);
-      for (std::int64_t column = 0; column < strips_end; column += kStripWidth) {
-        sum_strip<Formula, 4>(hn::ScalableTag<Lane>(), tile, row, end, column, blocks);
-      }
+template <class Formula, class Lane, int kCount, class T>
+HWY_INLINE void sum_runs(const Tile<T>& tile, Runs<kCount> runs,
+                         const std::array<SumArrays, kSumCount>& sums) {
+  HWY_ALIGN std::array<ChannelValues<Lane>, kSumCount> blocks;
+  for (std::int64_t begin = 0; begin < runs.length; begin += kBlockSteps) {
+    for (std::int64_t step = begin; step < std::min(begin + kBlockSteps, runs.length); ++step) {
       for_each_vector<Lane>(
-          tile.columns - strips_end, [&](auto tag, std::int64_t index) GRADGATE_VECTOR_LAMBDA {
-            sum_strip<Formula, 1>(tag, tile, row, end, strips_end + index, blocks);
+          tile.columns, [&](auto tag, std::int64_t column) GRADGATE_VECTOR_LAMBDA {
+            auto terms = zeros(tag);
+            HWY_UNROLL(4)
+            for (int run = 0; run < kCount; ++run) {
+              terms = Formula::at(runs.point(tag, tile, run, step, column), terms);
+            }
+            Lane *first = blocks[0].data() + column, *second = blocks[1].data() + column;
+            if (step > begin) terms = add(terms, {hn::Load(tag, first), hn::Load(tag, second)});
+            hn::Store(terms.first, tag, first);
+            hn::Store(terms.second, tag, second);
           });
     }
     for (std::size_t which = 0; which < kSumCount; ++which) {
@@ -163,7 +149,7 @@ HWY_INLINE void sum_one_channel(const Tile<T>& tile, const std::array<SumArrays,
 
   HWY_ALIGN double rounded[kSumCount][kWidth] = {};
   HWY_ALIGN double lost[kSumCount][kWidth] = {};
-  Pair<hn::Vec<decltype(tag)>> block = {hn::Zero(tag), hn::Zero(tag)};
+  auto block = zeros(tag);
   std::int64_t steps = 0;
   const auto flush = [&]() GRADGATE_VECTOR_LAMBDA {
     HWY_ALIGN Lane lanes[kSumCount][kWidth];
@@ -171,26 +157,27 @@ HWY_INLINE void sum_one_channel(const Tile<T>& tile, const std::array<SumArrays,
     hn::Store(block.second, tag, lanes[1]);
     accumulate({rounded[0], lost[0]}, lanes[0], kWidth);
     accumulate({rounded[1], lost[1]}, lanes[1], kWidth);
-    block = {hn::Zero(tag), hn::Zero(tag)};
+    block = zeros(tag);
     steps = 0;
   };
 
   std::array<CompensatedSum, kSumCount> totals;
   for (std::int64_t row = 0; row < tile.rows; ++row) {
     std::int64_t column = 0;
-    const auto terms = [&](auto lanes, std::int64_t vector) GRADGATE_VECTOR_LAMBDA {
-      return evaluate<Formula, Access::one_channel>(lanes, tile, row, column + vector * kWidth);
+    const auto with = [&](auto lanes, std::int64_t vector, auto terms) GRADGATE_VECTOR_LAMBDA {
+      using Here = Point<decltype(lanes), T, Access::one_channel, false>;
+      return Formula::at(Here{tile, row, column + vector * kWidth}, terms);
     };
     for (; column + 4 * kWidth <= columns; column += 4 * kWidth) {
-      block = add(block, add(add(terms(tag, 0), terms(tag, 1)), add(terms(tag, 2), terms(tag, 3))));
+      block = add(block, with(tag, 3, with(tag, 2, with(tag, 1, with(tag, 0, zeros(tag))))));
       if (++steps == kBlockSteps) flush();
     }
     for (; column + kWidth <= columns; column += kWidth) {
-      block = add(block, terms(tag, 0));
+      block = with(tag, 0, block);
       if (++steps == kBlockSteps) flush();
     }
-    for (; column < columns; ++column) {
-      const auto single = terms(hn::CappedTag<Lane, 1>(), 0);
+    for (const hn::CappedTag<Lane, 1> one; column < columns; ++column) {
+      const auto single = with(one, 0, zeros(one));
       accumulate<Lane>(totals[0], hn::GetLane(single.first));
       accumulate<Lane>(totals[1], hn::GetLane(single.second));
     }
@@ -214,7 +201,8 @@ HWY_INLINE void sum_one_channel(const Tile<T>& tile, const std::array<SumArrays,
 template <class Formula, class Lane, class T>
 void sum_tile(Tile<T> tile, const std::array<SumArrays, kSumCount>& sums) {
   if (tile.is_interleaved) {
-    sum_interleaved<Formula, Lane>(tile, sums);
+    sum_runs<Formula, Lane>(tile, quarters(tile.rows), sums);
+    sum_runs<Formula, Lane>(tile, rest(tile.rows), sums);
   } else {
     sum_one_channel<Formula, Lane>(tile, sums);
   }
@@ -229,38 +217,54 @@ HWY_INLINE bool fills_cache_lines(Rows<T> output, std::int64_t columns) {
   return boundaries % kLineBytes == 0;
 }
 
-template <class Formula, Access kAccess, class T>
-HWY_INLINE void map_rows(const Tile<T>& tile, Rows<T> output, bool bypass_cache) {
-  const std::int64_t rows = tile.rows;
-  const std::int64_t columns = tile.columns;
-  if (bypass_cache && kLanes < T >> 1 && fills_cache_lines(output, columns)) {
-    const hn::ScalableTag<T> tag;
-    for (std::int64_t row = 0; row < rows; ++row) {
-      T* destination = output.data + row * output.stride;
-      for (std::int64_t column = 0; column < columns; column += kLanes<T>) {
-        hn::Stream(evaluate<Formula, kAccess, true>(tag, tile, row, column), tag,
-                   destination + column);
-      }
-    }
-    hwy::FlushStream();
-    return;
+template <class Tag, class T>
+HWY_INLINE void store(hn::Vec<Tag> values, Tag tag, T* target, bool streams) {
+  if constexpr (hn::MaxLanes(Tag()) == kLanes<T>) {
+    if (streams) return hn::Stream(values, tag, target);
   }
-  for (std::int64_t row = 0; row < rows; ++row) {
-    T* destination = output.data + row * output.stride;
-    for_each_vector<T>(columns, [&](auto tag, std::int64_t column) GRADGATE_VECTOR_LAMBDA {
-      hn::StoreU(evaluate<Formula, kAccess, true>(tag, tile, row, column), tag,
-                 destination + column);
+  hn::StoreU(values, tag, target);
+}
+
+template <class Formula, int kCount, class T>
+HWY_INLINE void map_runs(const Tile<T>& tile, Runs<kCount> runs, Rows<T> output, bool streams) {
+  for (std::int64_t step = 0; step < runs.length; ++step) {
+    for_each_vector<T>(tile.columns, [&](auto tag, std::int64_t column) GRADGATE_VECTOR_LAMBDA {
+      // All before the first store, after which the compiler would load the coefficients again.
+      hn::Vec<decltype(tag)> values[kCount];
+      HWY_UNROLL(4)
+      for (int run = 0; run < kCount; ++run) {
+        values[run] = Formula::at(runs.point(tag, tile, run, step, column));
+      }
+      HWY_UNROLL(4)
+      for (int run = 0; run < kCount; ++run) {
+        store(values[run], tag, output.data + runs.row(run, step) * output.stride + column,
+              streams);
+      }
+    });
+  }
+}
+
+template <class Formula, class T>
+HWY_INLINE void map_one_channel(const Tile<T>& tile, Rows<T> output, bool streams) {
+  for (std::int64_t row = 0; row < tile.rows; ++row) {
+    for_each_vector<T>(tile.columns, [&](auto tag, std::int64_t column) GRADGATE_VECTOR_LAMBDA {
+      using Here = Point<decltype(tag), T, Access::one_channel, true>;
+      store(Formula::at(Here{tile, row, column}), tag, output.data + row * output.stride + column,
+            streams);
     });
   }
 }
 
 template <class Formula, class T>
 void map_tile(Tile<T> tile, Rows<T> output, bool bypass_cache) {
+  const bool streams = bypass_cache && kLanes<T> != 1 && fills_cache_lines(output, tile.columns);
   if (tile.is_interleaved) {
-    map_rows<Formula, Access::interleaved>(tile, output, bypass_cache);
+    map_runs<Formula>(tile, quarters(tile.rows), output, streams);
+    map_runs<Formula>(tile, rest(tile.rows), output, streams);
   } else {
-    map_rows<Formula, Access::one_channel>(tile, output, bypass_cache);
+    map_one_channel<Formula>(tile, output, streams);
   }
+  if (streams) hwy::FlushStream();
 }
 
 }  // namespace gradgate::cpu::HWY_NAMESPACE

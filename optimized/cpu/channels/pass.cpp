@@ -12,11 +12,15 @@ namespace {
 
 // Smaller tensors are probably in cache, where prefetching only costs.
 constexpr std::int64_t kPrefetchedBytes = std::int64_t{4} << 20;
-constexpr std::int64_t kLookaheadBytes = 6144;
-constexpr std::int64_t kLookaheadRows = 8;  // As many as a sum takes at once.
 
+// Doubles are wide enough for sums of floats.
+template <class T>
 void add(SumArrays terms, std::int64_t count, SumArrays totals) {
   for (std::int64_t index = 0; index < count; ++index) {
+    if constexpr (sizeof(T) < sizeof(double)) {
+      totals.rounded[index] += terms.rounded[index];
+      continue;
+    }
     CompensatedSum total{totals.rounded[index], totals.lost[index] + terms.lost[index]};
     total.add(terms.rounded[index]);
     totals.rounded[index] = total.rounded;
@@ -48,14 +52,10 @@ ChannelPass<T>::ChannelPass(Target target, const ChannelLayout& layout,
   const std::int64_t bytes = layout.channels * layout.positions * kSize;
   bypasses_cache_ = bytes >= kLeastStreamedBytes && !is_staged && !is_in_place;
 
-  if (bytes < kPrefetchedBytes || is_staged) return;
+  if (bytes < kPrefetchedBytes || is_staged || layout.is_interleaved) return;
   // Within one channel a map finds its inputs in cache, so it can fetch the next group's meanwhile.
-  const std::int64_t rows_ahead =
-      std::max(kLookaheadRows, kLookaheadBytes / (layout.group_width * kSize));
   for (std::size_t input = 0; input < std::min(tensor_count_, kMaximumInputs); ++input) {
-    lookahead_[input] =
-        kSize * (layout.is_interleaved ? rows_ahead * walk_.row_stride(input)
-                                       : layout.group_width * walk_.channel_stride(input));
+    lookahead_[input] = kSize * layout.group_width * walk_.channel_stride(input);
   }
 }
 
@@ -81,7 +81,8 @@ void ChannelPass<T>::sum(const ChannelGroup& group, SumKernel<T> kernel,
 
   for (std::size_t which = 0; which < kSumCount; ++which) {
     const SumArrays totals = partial(0, which);
-    for (std::int64_t slice = 1; slice < slices; ++slice) add(partial(slice, which), width, totals);
+    for (std::int64_t slice = 1; slice < slices; ++slice)
+      add<T>(partial(slice, which), width, totals);
     for (std::int64_t channel = 0; channel < width; ++channel) {
       sums[channel][which] = CompensatedSum{totals.rounded[channel], totals.lost[channel]}.value();
     }

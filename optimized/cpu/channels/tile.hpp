@@ -14,10 +14,13 @@ inline constexpr std::size_t kMaximumInputs = 2;
 inline constexpr std::size_t kMaximumCoefficients = 5;
 inline constexpr std::size_t kSumCount = 2;  // Sums that one pass takes in each channel.
 
+// A value for each channel of a group. Arrays of whole pages would compete for the same cache sets.
+template <class T>
+using ChannelValues = std::array<T, kMaximumGroupWidth + 192 / sizeof(T)>;
+
 // The constants of a formula, as [coefficient][channel of the group].
 template <class T>
-struct alignas(64) Coefficients
-    : std::array<std::array<T, kMaximumGroupWidth>, kMaximumCoefficients> {};
+struct alignas(64) Coefficients : std::array<ChannelValues<T>, kMaximumCoefficients> {};
 
 template <class T>
 struct Tile {
@@ -27,7 +30,7 @@ struct Tile {
   std::int64_t channel;  // Counted within the group.
   const Coefficients<T>* coefficients;
   std::array<Rows<const T>, kMaximumInputs> inputs;
-  // For each input, the bytes from an element to one that is worth prefetching; or 0 for none.
+  // For each input, the bytes to the next group's elements, or 0 if they are not worth prefetching.
   std::array<std::int64_t, kMaximumInputs> lookahead;
 };
 

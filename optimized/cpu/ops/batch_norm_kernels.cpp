@@ -23,10 +23,12 @@ HWY_INLINE auto standardized(const Point& point, std::size_t input) {
 }
 
 struct Moments {
-  template <class Point>
-  static HWY_INLINE auto at(const Point& point) {
+  template <class Point, class Sums>
+  static HWY_INLINE Sums at(const Point& point, Sums sums) {
     auto deviation = point.input(0) - point.coefficient(kMean);
-    return Pair<decltype(deviation)>{deviation, deviation * deviation};
+    // Conversions keep the adders busy, so the multipliers take the plain sum too.
+    const auto one = hn::Set(hn::DFromV<decltype(deviation)>(), 1);
+    return {hn::MulAdd(deviation, one, sums.first), hn::MulAdd(deviation, deviation, sums.second)};
   }
 };
 
@@ -38,10 +40,10 @@ struct Normalize {
 };
 
 struct GradientSums {
-  template <class Point>
-  static HWY_INLINE auto at(const Point& point) {
+  template <class Point, class Sums>
+  static HWY_INLINE Sums at(const Point& point, Sums sums) {
     auto upstream = point.input(0);
-    return Pair<decltype(upstream)>{upstream, upstream * standardized(point, 1)};
+    return {sums.first + upstream, hn::MulAdd(upstream, standardized(point, 1), sums.second)};
   }
 };
 
