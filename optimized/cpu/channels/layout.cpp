@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::int64_t kShortestVector = 4;
 constexpr std::int64_t kMaximumSlices = 64;   // Each keeps partial sums of its own.
-constexpr std::int64_t kShortestSlice = 128;  // So that adding those up costs little.
+constexpr std::int64_t kShortestSlice = 256;  // So that adding those up costs little.
 constexpr std::int64_t kSliceAlignment = 64;  // Slices of a dense tensor hold whole cache lines.
 constexpr std::int64_t kGroupsPerThread =
     4;  // With fewer, some threads would end long before others.
