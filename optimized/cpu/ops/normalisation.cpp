@@ -29,13 +29,15 @@ void forward(const Context& context, const Arguments& given) {
   const Result<T> inverses(context, given.statistics.back());
   const auto kernels = NormalisationKernels<T>::of(context.target);
   const double epsilon = given.real("epsilon");
-  for_each_item(context, rows.count, rows.length, [&](std::int64_t row) {
-    const std::int64_t start = row * rows.length, parameter = row % rows.groups * shape.channels;
-    const RowStatistics<T> found =
-        kernels.forward(shape, epsilon, x.data() + start, weight.data() + parameter,
-                        bias.data() + parameter, y.data() + start);
-    if (shape.centres) means[row] = found.mean;
-    inverses[row] = found.inverse_deviation;
+  const std::int64_t short_rows = kRowsAtOnce * (kTaskElements / (rows.length + 1));
+  const std::int64_t block = rows.groups > 1 ? 1 : std::max<std::int64_t>(short_rows, 1);
+  for_each_item(context, divide_up(rows.count, block), block * rows.length, [&](std::int64_t item) {
+    const std::int64_t row = item * block, start = row * rows.length;
+    const std::int64_t parameter = row % rows.groups * shape.channels;
+    kernels.forward(
+        shape, epsilon,
+        {std::min(block, rows.count - row), x.data() + start, weight.data() + parameter,
+         bias.data() + parameter, y.data() + start, means.data() + row, inverses.data() + row});
   });
   y.commit();
   if (shape.centres) means.commit();
@@ -81,12 +83,10 @@ void backward(const Context& context, const Arguments& given) {
   for_each_item(context, divide_up(rows.count, block), block * rows.length, [&](std::int64_t item) {
     const std::int64_t parameter = item % rows.groups * shape.channels;
     T* dweight = sums.data() + item / rows.groups * 2 * parameters + parameter;
-    for (auto row = item * block; row < std::min((item + 1) * block, rows.count); ++row) {
-      const std::int64_t start = row * rows.length;
-      kernels.backward(shape, {shape.centres ? means[row] : 0, inverses[row]}, dy.data() + start,
-                       x.data() + start, weight.data() + parameter, dx.data() + start, dweight,
-                       dweight + parameters);
-    }
+    const std::int64_t row = item * block, start = row * rows.length;
+    kernels.backward(shape, {std::min(block, rows.count - row), dy.data() + start, x.data() + start,
+                             weight.data() + parameter, means.data() + row, inverses.data() + row,
+                             dx.data() + start, dweight, dweight + parameters});
   });
   dx.commit();
   add_up(context.target, sums.data(), blocks, 2 * parameters);

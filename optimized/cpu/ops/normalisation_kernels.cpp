@@ -2,6 +2,7 @@
 #include "optimized/cpu/ops/normalisation_kernels.hpp"
 
 #include <cmath>
+#include <utility>
 
 #include "optimized/cpu/runtime/dispatch.hpp"
 
@@ -21,47 +22,110 @@ HWY_INLINE hn::Vec<Whole<T>> each(T value) {
   return hn::Set(Whole<T>(), value);
 }
 
-template <class T>
-HWY_INLINE RowStatistics<T> measure(const RowShape& shape, double epsilon, const T* x, const T* y) {
-  const std::int64_t length = shape.length();
-  const auto count = static_cast<double>(length);
-  T mean = 0;
-  if (shape.centres) {
-    const auto plain = [=](auto at) GRADGATE_VECTOR_LAMBDA { return std::array{at(x)}; };
-    mean = static_cast<T>(sum_row<1, T>(length, plain)[0] / count);
+template <class Function, std::size_t... kRow>
+HWY_INLINE auto array_of(const Function& function, std::index_sequence<kRow...>) {
+  return std::array{function(kRow)...};
+}
+
+// Some rows, `apart` rows apart, so that each belongs to a run that is read in the order of memory.
+template <std::size_t kCount>
+struct Together {
+  std::int64_t first, apart, length;
+
+  HWY_INLINE std::int64_t row(std::size_t which) const { return first + which * apart; }
+  HWY_INLINE std::int64_t start(std::size_t which) const { return row(which) * length; }
+
+  template <class Function>
+  static HWY_INLINE auto map(const Function& function) {
+    return array_of(function, std::make_index_sequence<kCount>());
   }
-  const auto centre = each(mean);
-  const T* awaited = shape.streams ? x + length : y;
-  const double squares = sum_row<1, T>(length, [=](auto at) GRADGATE_VECTOR_LAMBDA {
-    at.fetch(awaited, 0);
-    const auto deviation = at(x) - centre;
-    return std::array{deviation * deviation};
-  })[0];
-  return {mean, static_cast<T>(1 / std::sqrt(squares / count + epsilon))};
+};
+
+template <class Visit>
+HWY_INLINE void visit_rows(const RowShape& shape, std::int64_t count, const Visit& visit) {
+  const std::int64_t run = count / kRowsAtOnce;
+  for (std::int64_t row = 0; row < run; ++row)
+    visit(Together<kRowsAtOnce>{row, run, shape.length()});
+  for (auto row = run * kRowsAtOnce; row < count; ++row) visit(Together<1>{row, 0, shape.length()});
 }
 
 template <class T>
-RowStatistics<T> forward(const RowShape& shape, double epsilon, const T* x, const T* weight,
-                         const T* bias, T* y) {
-  const RowStatistics<T> statistics = measure(shape, epsilon, x, y);
-  const auto mean = each(statistics.mean), r = each(statistics.inverse_deviation);
+struct Statistics {
+  hn::Vec<Whole<T>> mean, r;
+};
+
+template <class T, std::size_t kCount>
+HWY_INLINE auto measure(const RowShape& shape, double epsilon, const ForwardRows<T>& rows,
+                        Together<kCount> some) {
+  const std::int64_t length = some.length;
+  const auto count = static_cast<double>(length);
+  const auto x =
+      some.map([&](auto row) GRADGATE_VECTOR_LAMBDA { return rows.x + some.start(row); });
+  std::array<double, kCount> sums{};
+  if (shape.centres) {
+    sums = sum_row<kCount, T>(length, [=](auto at) GRADGATE_VECTOR_LAMBDA {
+      return some.map([&](auto row) GRADGATE_VECTOR_LAMBDA { return at(x[row]); });
+    });
+  }
+  const auto means = some.map([&](auto row) GRADGATE_VECTOR_LAMBDA {
+    if (!shape.centres) return each(T(0));
+    return each(rows.means[some.row(row)] = static_cast<T>(sums[row] / count));
+  });
+  const T* awaited = shape.streams ? rows.x + length : rows.y;
+  sums = sum_row<kCount, T>(length, [=](auto at) GRADGATE_VECTOR_LAMBDA {
+    return some.map([&](auto row) GRADGATE_VECTOR_LAMBDA {
+      at.fetch(awaited, some.start(row));
+      const auto deviation = at(x[row]) - means[row];
+      return deviation * deviation;
+    });
+  });
+  return some.map([&](auto row) GRADGATE_VECTOR_LAMBDA {
+    const auto inverse = static_cast<T>(1 / std::sqrt(sums[row] / count + epsilon));
+    return Statistics<T>{means[row], each(rows.inverses[some.row(row)] = inverse)};
+  });
+}
+
+template <class T>
+HWY_INLINE void forward_by_channel(const RowShape& shape, double epsilon,
+                                   const ForwardRows<T>& rows, std::int64_t row) {
   const std::int64_t length = shape.length(), positions = shape.positions;
-  if (positions == 1) {
-    map_row(length, y, shape.streams, [=](auto at) GRADGATE_VECTOR_LAMBDA {
+  const Statistics<T> own = measure(shape, epsilon, rows, Together<1>{row, 0, length})[0];
+  for (std::int64_t channel = 0; channel < shape.channels; ++channel) {
+    const std::int64_t start = row * length + channel * positions;
+    const T* x = rows.x + start;
+    const auto gain = each(rows.weight[channel]), offset = each(rows.bias[channel]);
+    map_row(positions, rows.y + start, shape.streams, [=](auto at) GRADGATE_VECTOR_LAMBDA {
       at.fetch(x, length);
-      return hn::MulAdd((at(x) - mean) * r, at(weight), at(bias));
-    });
-    return statistics;
-  }
-  for (std::int64_t channel = 0; channel < shape.channels;
-       ++channel, x += positions, y += positions) {
-    const auto gain = each(weight[channel]), offset = each(bias[channel]);
-    map_row(positions, y, shape.streams, [=](auto at) GRADGATE_VECTOR_LAMBDA {
-      at.fetch(x, length);
-      return hn::MulAdd((at(x) - mean) * r, gain, offset);
+      return hn::MulAdd((at(x) - own.mean) * own.r, gain, offset);
     });
   }
-  return statistics;
+}
+
+template <class T, std::size_t kCount>
+HWY_INLINE void forward_by_element(const RowShape& shape, double epsilon, ForwardRows<T> rows,
+                                   Together<kCount> some) {
+  const auto own = measure(shape, epsilon, rows, some);
+  map_rows<kCount>(some.length, rows.y + some.start(0), some.apart * some.length, shape.streams,
+                   [=](auto at) GRADGATE_VECTOR_LAMBDA {
+                     return some.map([&](auto row) GRADGATE_VECTOR_LAMBDA {
+                       const T* x = rows.x + some.start(row);
+                       at.fetch(x, some.length);
+                       return hn::MulAdd((at(x) - own[row].mean) * own[row].r, at(rows.weight),
+                                         at(rows.bias));
+                     });
+                   });
+}
+
+template <class T>
+void forward(const RowShape& shape, double epsilon, const ForwardRows<T>& rows) {
+  if (shape.positions != 1) {
+    for (std::int64_t row = 0; row < rows.count; ++row)
+      forward_by_channel(shape, epsilon, rows, row);
+    return;
+  }
+  visit_rows(shape, rows.count, [&](auto some) GRADGATE_VECTOR_LAMBDA {
+    forward_by_element(shape, epsilon, rows, some);
+  });
 }
 
 // dx = r * (dy * weight - offset) - slope * (x - mean)
@@ -70,10 +134,10 @@ struct Gradient {
   hn::Vec<Whole<T>> mean, r, offset, slope;
 
   // From the sums of dy * weight, and of that times x - mean.
-  HWY_INLINE Gradient(const RowShape& shape, RowStatistics<T> saved, std::array<double, 2> sums)
-      : mean(each(saved.mean)), r(each(saved.inverse_deviation)) {
+  HWY_INLINE Gradient(const RowShape& shape, Statistics<T> saved, std::array<double, 2> sums)
+      : mean(saved.mean), r(saved.r) {
     const auto count = static_cast<double>(shape.length());
-    const double inverse = saved.inverse_deviation;
+    const double inverse = hn::GetLane(r);
     offset = each(static_cast<T>(shape.centres ? sums[0] / count : 0));
     slope = each(static_cast<T>(sums[1] * inverse * inverse * inverse / count));
   }
@@ -84,53 +148,84 @@ struct Gradient {
 };
 
 template <class T>
-HWY_INLINE void backward_by_element(const RowShape& shape, RowStatistics<T> saved, const T* dy,
-                                    const T* x, const T* weight, T* dx, T* dweight, T* dbias) {
-  const std::int64_t length = shape.channels;
-  const auto mean = each(saved.mean), r = each(saved.inverse_deviation);
+HWY_INLINE Statistics<T> saved_of(const RowShape& shape, const BackwardRows<T>& rows,
+                                  std::int64_t row) {
+  return {each(shape.centres ? rows.means[row] : T(0)), each(rows.inverses[row])};
+}
+
+template <class T, std::size_t kCount>
+HWY_INLINE void backward_by_element(const RowShape& shape, BackwardRows<T> rows,
+                                    Together<kCount> some) {
   const bool centres = shape.centres;
-  const Gradient<T> gradient(
-      shape, saved, sum_row<2, T>(length, [=](auto at) GRADGATE_VECTOR_LAMBDA {
-        const auto upstream = at(dy), centred = at(x) - mean, scaled = upstream * at(weight);
-        at.store(hn::MulAdd(upstream, centred * r, at(dweight)), dweight);
-        if (centres) at.store(upstream + at(dbias), dbias);
-        return std::array{scaled, scaled * centred};
-      }));
-  map_row(length, dx, shape.streams, [=](auto at) GRADGATE_VECTOR_LAMBDA {
-    at.fetch(dy, length);
-    at.fetch(x, length);
-    return gradient.at(at(dy) * at(weight), at(x));
+  const auto saved = some.map(
+      [&](auto row) GRADGATE_VECTOR_LAMBDA { return saved_of(shape, rows, some.row(row)); });
+  const auto sums = sum_row<2 * kCount, T>(some.length, [=](auto at) GRADGATE_VECTOR_LAMBDA {
+    std::array<hn::Vec<Whole<T>>, 2 * kCount> terms;
+    auto dweight = at(rows.dweight), dbias = at(rows.dbias);
+    HWY_UNROLL(4)
+    for (std::size_t row = 0; row < kCount; ++row) {
+      const auto upstream = at(rows.dy + some.start(row));
+      const auto centred = at(rows.x + some.start(row)) - saved[row].mean;
+      dweight = hn::MulAdd(upstream, centred * saved[row].r, dweight);
+      dbias = dbias + upstream;
+      terms[2 * row] = upstream * at(rows.weight);
+      terms[2 * row + 1] = terms[2 * row] * centred;
+    }
+    at.store(dweight, rows.dweight);
+    if (centres) at.store(dbias, rows.dbias);
+    return terms;
   });
+  const auto gradients = some.map([&](auto row) GRADGATE_VECTOR_LAMBDA {
+    return Gradient<T>(shape, saved[row], {sums[2 * row], sums[2 * row + 1]});
+  });
+  map_rows<kCount>(some.length, rows.dx + some.start(0), some.apart * some.length, shape.streams,
+                   [=](auto at) GRADGATE_VECTOR_LAMBDA {
+                     return some.map([&](auto row) GRADGATE_VECTOR_LAMBDA {
+                       const T *dy = rows.dy + some.start(row), *x = rows.x + some.start(row);
+                       return gradients[row].at(at(dy) * at(rows.weight), at(x));
+                     });
+                   });
 }
 
 template <class T>
-void backward(const RowShape& shape, RowStatistics<T> saved, const T* dy, const T* x,
-              const T* weight, T* dx, T* dweight, T* dbias) {
+HWY_INLINE void backward_by_channel(const RowShape& shape, const BackwardRows<T>& rows,
+                                    std::int64_t row) {
   const std::int64_t length = shape.length(), positions = shape.positions;
-  if (positions == 1) return backward_by_element(shape, saved, dy, x, weight, dx, dweight, dbias);
-  const auto mean = each(saved.mean);
+  const T *dy = rows.dy + row * length, *x = rows.x + row * length;
+  const Statistics<T> saved = saved_of(shape, rows, row);
   CompensatedSum plain, centred;
   for (std::int64_t channel = 0; channel < shape.channels; ++channel) {
     const T* upstream = dy + channel * positions;
     const T* own = x + channel * positions;
     const auto sums = sum_row<2, T>(positions, [=](auto at) GRADGATE_VECTOR_LAMBDA {
-      return std::array{at(upstream), at(upstream) * (at(own) - mean)};
+      return std::array{at(upstream), at(upstream) * (at(own) - saved.mean)};
     });
-    dbias[channel] += static_cast<T>(sums[0]);
-    dweight[channel] += static_cast<T>(sums[1] * saved.inverse_deviation);
-    plain.add(sums[0] * weight[channel]);
-    centred.add(sums[1] * weight[channel]);
+    rows.dbias[channel] += static_cast<T>(sums[0]);
+    rows.dweight[channel] += static_cast<T>(sums[1] * rows.inverses[row]);
+    plain.add(sums[0] * rows.weight[channel]);
+    centred.add(sums[1] * rows.weight[channel]);
   }
   const Gradient<T> gradient(shape, saved, {plain.value(), centred.value()});
   for (std::int64_t channel = 0; channel < shape.channels; ++channel) {
     const std::int64_t start = channel * positions;
-    const auto gain = each(weight[channel]);
-    map_row(positions, dx + start, shape.streams, [=](auto at) GRADGATE_VECTOR_LAMBDA {
-      at.fetch(dy + start, length);
-      at.fetch(x + start, length);
-      return gradient.at(at(dy + start) * gain, at(x + start));
-    });
+    const auto gain = each(rows.weight[channel]);
+    map_row(positions, rows.dx + row * length + start, shape.streams,
+            [=](auto at) GRADGATE_VECTOR_LAMBDA {
+              at.fetch(dy + start, length);
+              at.fetch(x + start, length);
+              return gradient.at(at(dy + start) * gain, at(x + start));
+            });
   }
+}
+
+template <class T>
+void backward(const RowShape& shape, const BackwardRows<T>& rows) {
+  if (shape.positions != 1) {
+    for (std::int64_t row = 0; row < rows.count; ++row) backward_by_channel(shape, rows, row);
+    return;
+  }
+  visit_rows(shape, rows.count,
+             [&](auto some) GRADGATE_VECTOR_LAMBDA { backward_by_element(shape, rows, some); });
 }
 
 template <class T>

@@ -7,6 +7,10 @@
 
 namespace gradgate::cpu {
 
+// Rows with a weight for each element are taken so many at once. They then share its loads, and one
+// row's arithmetic fills the wait for another's statistics.
+inline constexpr std::int64_t kRowsAtOnce = 2;
+
 // What all rows share. A row is `channels` runs of `positions` elements, and each run has one
 // weight and one bias.
 struct RowShape {
@@ -17,18 +21,26 @@ struct RowShape {
   std::int64_t length() const { return channels * positions; }
 };
 
+// Rows that follow one another and share their parameters. Rows that are not centred have no means.
 template <class T>
-struct RowStatistics {
-  T mean, inverse_deviation;
+struct ForwardRows {
+  std::int64_t count;
+  const T *x, *weight, *bias;
+  T *y, *means, *inverses;
+};
+
+template <class T>
+struct BackwardRows {
+  std::int64_t count;
+  const T *dy, *x, *weight, *means, *inverses;
+  T* dx;
+  T *dweight, *dbias;  // Added to, but dbias only if the rows are centred.
 };
 
 template <class T>
 struct NormalisationKernels {
-  RowStatistics<T> (*forward)(const RowShape& shape, double epsilon, const T* x, const T* weight,
-                              const T* bias, T* y);
-  // Adds to dweight, and to dbias if the row is centred.
-  void (*backward)(const RowShape& shape, RowStatistics<T> saved, const T* dy, const T* x,
-                   const T* weight, T* dx, T* dweight, T* dbias);
+  void (*forward)(const RowShape& shape, double epsilon, const ForwardRows<T>& rows);
+  void (*backward)(const RowShape& shape, const BackwardRows<T>& rows);
 
   static NormalisationKernels of(Target target);
 };

@@ -75,20 +75,36 @@ struct LastPlace {
   HWY_INLINE void fetch(const T* /*row*/, std::int64_t /*later*/) const {}
 };
 
-// The result may be one of the body's rows. If it streams, it goes past the cache where it is
-// aligned for that, and finish_streams must follow.
-template <class T, class Body>
-HWY_INLINE void map_row(std::int64_t count, T* result, bool streams, const Body& body) {
+// The body gives a vector for each of kRows results, which are `apart` elements apart, and may be
+// among its own rows. If they stream, they go past the cache where they are aligned for that, and
+// finish_streams must follow.
+template <std::size_t kRows, class T, class Body>
+HWY_INLINE void map_rows(std::int64_t count, T* results, std::int64_t apart, bool streams,
+                         const Body& body) {
   const std::int64_t whole = count - count % kLanes<T>;
   // Before the rest, whose stores its loads would have to wait for.
-  if (whole < count) LastPlace<T>{count}.store(body(LastPlace<T>{count}), result);
-  streams = streams && whole == count &&
-            reinterpret_cast<std::uintptr_t>(result) % (kLanes<T> * sizeof(T)) == 0;
+  if (whole < count) {
+    const auto values = body(LastPlace<T>{count});
+    for (std::size_t row = 0; row < kRows; ++row) {
+      LastPlace<T>{count}.store(values[row], results + row * apart);
+    }
+  }
+  streams = streams && whole == count && apart % kLanes<T> == 0 &&
+            reinterpret_cast<std::uintptr_t>(results) % (kLanes<T> * sizeof(T)) == 0;
   for (std::int64_t index = 0; index < whole; index += kLanes<T>) {
     const auto values = body(Place<T>{index});
-    streams ? hn::Stream(values, Whole<T>(), result + index)
-            : Place<T>{index}.store(values, result);
+    HWY_UNROLL(4)
+    for (std::size_t row = 0; row < kRows; ++row) {
+      streams ? hn::Stream(values[row], Whole<T>(), results + row * apart + index)
+              : Place<T>{index}.store(values[row], results + row * apart);
+    }
   }
+}
+
+template <class T, class Body>
+HWY_INLINE void map_row(std::int64_t count, T* result, bool streams, const Body& body) {
+  map_rows<1>(count, result, 0, streams,
+              [&](auto at) GRADGATE_VECTOR_LAMBDA { return std::array{body(at)}; });
 }
 
 // The body gives an array of terms, one for each sum. A term meets at most 15 roundings in its own
@@ -100,7 +116,7 @@ HWY_INLINE std::array<double, kSums> sum_row(std::int64_t count, const Body& bod
   const std::int64_t whole = count - count % kLanes<T>;
   hn::Vec<Whole<T>> totals[kSums], blocks[kSums];
   const auto each = [](const auto& visit) GRADGATE_VECTOR_LAMBDA {
-    HWY_UNROLL(2)
+    HWY_UNROLL(8)
     for (std::size_t sum = 0; sum < kSums; ++sum) visit(sum);
   };
   each([&](std::size_t sum) GRADGATE_VECTOR_LAMBDA { totals[sum] = hn::Zero(tag); });
