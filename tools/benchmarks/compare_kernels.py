@@ -44,7 +44,8 @@ class Ratio(NamedTuple):
 def bench(op: str, arguments: argparse.Namespace, out: Path) -> Any:
     backends = ["cpu", f"torch:python={sys.executable}"]
     # oneDNN 3.13 takes twice PyTorch's time for group_norm, and a hundred times for its gradient.
-    if op != "group_norm":
+    # With AVX-512, it convolves row-major images in its reference kernel, which takes minutes.
+    if op not in ("group_norm", "conv2d"):
         backends.append(arguments.onednn)
     if op in ("matmul", "conv2d"):
         backends.append(f"{arguments.onednn}:reorder")  # In the layouts that it chooses.
