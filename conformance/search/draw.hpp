@@ -10,6 +10,7 @@
 #include <rapidcheck/shrinkable/Create.h>
 
 #include <cstdint>
+#include <stdexcept>
 #include <utility>
 #include <vector>
 
@@ -25,8 +26,11 @@ class Draw {
     return generator(random_.split(), rc::kNominalSize).value();
   }
 
-  std::int64_t between(std::int64_t low, std::int64_t high) {  // Both included.
-    return from(rc::gen::inRange<std::int64_t>(low, high + 1));
+  // Both included. It is rc::gen::inRange without the shrinks, whose allocations cost far more.
+  std::int64_t between(std::int64_t low, std::int64_t high) {
+    if (high < low) throw std::logic_error("a number is drawn from an empty range");
+    const std::uint64_t count = static_cast<std::uint64_t>(high) - low + 1;
+    return static_cast<std::int64_t>(random_.split().next() % count + low);
   }
 
   bool percent(int chance) { return between(0, 99) < chance; }

@@ -299,6 +299,8 @@ struct Generator::State {
   Level level;
   Pins pins;
   std::uint64_t key;
+  Plan simplest = Plan::simplest(op, dtype);
+  std::vector<AttributeRule> rules = op.drawn_rules();
 
   bool has_pinned_extents() const { return pins.shape || !pins.extents.empty(); }
 
@@ -339,8 +341,7 @@ struct Generator::State {
 
   std::optional<Plan> draw_attributes(Draw& draw) const {
     constexpr int kMostTries = 1000;
-    Plan plan = Plan::simplest(op, dtype);
-    const std::vector<AttributeRule> rules = op.drawn_rules();
+    Plan plan = simplest;
     for (int attempt = 0; attempt < kMostTries; ++attempt) {
       for (const AttributeRule& rule : rules) {
         const auto pin = pins.attributes.find(rule.name);
