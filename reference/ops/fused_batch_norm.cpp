@@ -59,11 +59,15 @@ std::vector<Affine<Scalar>> train(Call<Scalar>& call, const Channels& layout) {
   std::vector<Variance<Scalar>> variances;
   means.reserve(layout.channels);
   variances.reserve(layout.channels);
-  for (const auto& [sum] : layout.sum<1>([](auto, auto value) { return std::array{value}; }, x)) {
+  for (const auto& [sum] :
+       layout.sum<1>([](auto, const auto& value) { return std::array{value}; }, x)) {
     variances.emplace_back(means.emplace_back(sum.total() / count));
   }
   const auto squares = layout.sum<1>(
-      [&](auto channel, auto value) { return std::array{variances[channel].square_at(value)}; }, x);
+      [&](auto channel, const auto& value) {
+        return std::array{variances[channel].square_at(value)};
+      },
+      x);
 
   const Scalar factor = call.real("exponential_avg_factor");
   const Scalar bessel = count / Scalar(std::max(static_cast<double>(layout.count()) - 1, 1.0));
@@ -109,7 +113,7 @@ void forward(Call<Scalar>& call) {
     }
   }
   layout.map(
-      call.outputs[0], [&](auto channel, auto value) { return affines[channel](value); }, x);
+      call.outputs[0], [&](auto channel, const auto& value) { return affines[channel](value); }, x);
 }
 
 template <class Scalar>
@@ -125,7 +129,8 @@ void backward(Call<Scalar>& call) {
   for (std::int64_t channel = 0; channel < layout.channels; ++channel) {
     channels[channel].mean = call.inputs[3][channel];
   }
-  const auto terms_at = [&]<class Element>(auto channel, Element upstream, Element value) {
+  const auto terms_at = [&]<class Element>(auto channel, const Element& upstream,
+                                           const Element& value) {
     const Element centred = value - channels[channel].mean;
     return std::array{upstream, product_term(upstream, centred),
                       Element(reach_of(upstream, centred))};
@@ -155,11 +160,11 @@ void backward(Call<Scalar>& call) {
     terms.slope_reach = reach_of(r, r, centred_sum);
   }
 
-  const auto in_inference = [&](auto channel, auto upstream) {
+  const auto in_inference = [&](auto channel, const auto& upstream) {
     const Channel& terms = channels[channel];
     return in_any_order(terms.gain * upstream, terms.gain_reach * reach_of(upstream));
   };
-  const auto in_training = [&](auto channel, auto upstream, auto value) {
+  const auto in_training = [&](auto channel, const auto& upstream, const auto& value) {
     const Channel& terms = channels[channel];
     // Some kernels take 1 / M out of the bracket, and so multiply dy by M.
     const auto bracket_reach = reach_of(upstream, count) + terms.dy_sum_reach +
@@ -187,7 +192,8 @@ void y_against_saved_statistics(Call<Scalar>& call) {
                          in[2][channel]);
   }
   layout.map(
-      call.outputs[0], [&](auto channel, auto x, auto y) { return y - affines[channel](x); }, in[0],
+      call.outputs[0],
+      [&](auto channel, const auto& x, const auto& y) { return y - affines[channel](x); }, in[0],
       in[kY]);
 }
 

@@ -1,4 +1,4 @@
-// Later passes find the row in cache, so the last one fetches the next row meanwhile.
+// Later passes find the row in cache, so most last passes fetch the next row meanwhile.
 #include "optimized/cpu/ops/normalisation_kernels.hpp"
 
 #include <cmath>

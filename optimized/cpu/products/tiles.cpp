@@ -74,7 +74,8 @@ void pack(const Matrix<const T>& b, T* panels) {
   const std::int64_t depth = b.rows.count;
   bool is_dense[kMostPanels];
   for (std::int64_t first = 0; first < b.columns.count; first += kWidth<T>) {
-    if ((is_dense[first / kWidth<T>] = are_adjacent(b.columns, first, kWidth<T>))) continue;
+    is_dense[first / kWidth<T>] = are_adjacent(b.columns, first, kWidth<T>);
+    if (is_dense[first / kWidth<T>]) continue;
     pack_scattered(b.some_columns(first, kWidth<T>), panels + first * depth);
   }
   for (std::int64_t top = 0; top < depth; top += kRowsAtOnce) {

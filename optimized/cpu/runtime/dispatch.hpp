@@ -13,6 +13,7 @@
   ::gradgate::cpu::entry_for(target, HWY_DISPATCH_TABLE(function))
 
 // Defines Kernels<T>::of for float and double, from the functions that give each target's table.
+// NOLINTBEGIN(bugprone-macro-parentheses): a template's name takes none.
 #define GRADGATE_EXPORT_KERNELS(Kernels, for_float, for_double) \
   HWY_EXPORT(for_float);                                        \
   HWY_EXPORT(for_double);                                       \
@@ -26,6 +27,7 @@
   }                                                             \
   template struct Kernels<float>;                               \
   template struct Kernels<double>;
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace gradgate::cpu {
 
