@@ -15,6 +15,7 @@ add_library(gradgate_cpu STATIC
             ops/attention.cpp
             ops/batch_norm.cpp
             ops/batch_norm_kernels.cpp
+            ops/batch_statistics.cpp
             ops/coco.cpp
             ops/convolution.cpp
             ops/flip.cpp

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <type_traits>
 
 #include "optimized/cpu/channels/pass.hpp"
 #include "optimized/cpu/ops/batch_norm_kernels.hpp"
+#include "optimized/cpu/ops/batch_statistics.hpp"
 #include "optimized/support/batch_norm_call.hpp"
 
 namespace gradgate::cpu {
@@ -35,29 +35,14 @@ double inverse_deviation(double variance, double epsilon) {
   return 1 / std::sqrt(variance + epsilon);
 }
 
-struct Statistics {
-  double mean;
-  double squared_deviations;  // Their sum.
-};
-
-// From the sums of x - center and of its square.
-Statistics statistics_about(double center, const std::array<double, kSumCount>& sums,
-                            double count) {
-  const auto [deviations, squares] = sums;
-  const double shift = deviations / count;
-  const double corrected = squares - deviations * shift;
-  return {center + shift, corrected < 0 ? 0 : corrected};  // NaN stays NaN.
-}
-
 template <class T>
 class Forward {
  public:
   Forward(Target target, const BatchNormCall& call)
       : call_(call),
         layout_(call.x->tensor, call.channel_axis),
-        reading_(target, layout_, {call.x}),
+        batch_(target, layout_, call.x),
         writing_(target, layout_, {call.x, call.y}),
-        x_(target, call.x->tensor),
         kernels_(Kernels<T>::of(target)) {}
 
   void run(const Context& context) const {
@@ -65,12 +50,10 @@ class Forward {
   }
 
  private:
-  using GroupStatistics = std::array<Statistics, kMaximumGroupWidth>;
-
   void run_group(const ChannelGroup& group) const {
-    Coefficients<T> coefficients{};
+    Coefficients<T> coefficients;
     GroupStatistics statistics;
-    if (call_.is_training) measure(group, coefficients, statistics);
+    if (call_.is_training) batch_.measure(group, coefficients, statistics);
     for (std::int64_t index = 0; index < group.channels.size(); ++index) {
       const std::int64_t channel = group.channels.begin + index;
       const auto [mean, inverse] =
@@ -81,38 +64,6 @@ class Forward {
       coefficients[kOffset][index] = element<T>(call_.offset, channel);
     }
     writing_.map(group, kernels_.normalize, coefficients);
-  }
-
-  void measure(const ChannelGroup& group, Coefficients<T>& coefficients,
-               GroupStatistics& statistics) const {
-    const std::int64_t width = group.channels.size();
-    const auto count = static_cast<double>(call_.count);
-    auto& centers = coefficients[kMean];
-    GroupSums sums;
-    if constexpr (std::is_same_v<T, double>) {
-      // With no wider type to hide cancellation in, a first pass must find the mean.
-      std::fill_n(centers.begin(), width, 0);
-      reading_.sum(group, kernels_.moments, coefficients, sums);
-      for (std::int64_t index = 0; index < width; ++index) centers[index] = sums[index][0] / count;
-    } else {
-      // Any element lies within sqrt(count) deviations of the mean. Centering on it therefore
-      // cancels at most log2(count) bits, and double has 29 to spare.
-      const std::int64_t stride = call_.x->tensor.strides[call_.channel_axis];
-      StagingBuffer<T> buffer;
-      const T* first = x_.read({group.channels.begin * stride, 1, 0, width, stride}, buffer).data;
-      for (std::int64_t index = 0; index < width; ++index) {
-        centers[index] = std::isfinite(first[index]) ? first[index] : 0;
-      }
-    }
-
-    reading_.sum(group, kernels_.moments, coefficients, sums);
-    for (std::int64_t index = 0; index < width; ++index) {
-      const double center = centers[index];
-      statistics[index] = statistics_about(center, sums[index], count);
-      // The second pass improves on the first one's mean only if its terms are the smaller ones.
-      const bool is_clustered = sums[index][1] <= count * center * center;
-      if (std::is_same_v<T, double> && !is_clustered) statistics[index].mean = center;
-    }
   }
 
   // These two write a channel's outputs, and return its mean and inverse deviation.
@@ -147,9 +98,8 @@ class Forward {
 
   const BatchNormCall& call_;
   ChannelLayout layout_;
-  ChannelPass<T> reading_;
+  BatchStatistics<T> batch_;
   ChannelPass<T> writing_;
-  StagedTensor<T> x_;
   Kernels<T> kernels_;
 };
 

@@ -65,6 +65,7 @@ struct InferenceGradient {
 
 template <class T>
 constexpr Kernels<T> kKernels = {.moments = sum_tile<Moments, double, T>,
+                                 .narrow_moments = sum_tile<Moments, T, T>,
                                  .normalize = map_tile<Normalize, T>,
                                  .gradient_sums = sum_tile<GradientSums, T, T>,
                                  .training_gradient = map_tile<TrainingGradient, T>,

@@ -14,6 +14,7 @@ inline constexpr std::size_t kMean = 0, kInverseDeviation = 1, kGain = 2, kOffse
 template <class T>
 struct Kernels {
   SumKernel<T> moments;             // Of x: sum(x - mean) and sum((x - mean)^2), taken in double.
+  SumKernel<T> narrow_moments;      // The same, with its terms in T.
   MapKernel<T> normalize;           // Of x: h * gain + offset.
   SumKernel<T> gradient_sums;       // Of dy and x: sum(dy) and sum(dy * h).
   MapKernel<T> training_gradient;   // Of dy and x: gain * (dy - offset - h * slope).

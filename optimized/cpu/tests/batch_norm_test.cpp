@@ -141,6 +141,40 @@ TEST_P(CpuBatchNorm, VarianceSurvivesALargeMean) {
   }
 }
 
+// Long interleaved channels are summed in float about a sampled center, unless that proves unsafe.
+TEST_P(CpuBatchNorm, LongInterleavedChannelsKeepAccurateStatistics) {
+  constexpr std::int64_t kCount = 4099, kChannels = 5;
+  const std::pair<const char*, std::function<double(std::int64_t)>> channels[] = {
+      {"plain", noise},
+      {"offset", [](std::int64_t row) { return 3e4 + noise(row); }},
+      {"sampled outlier", [](std::int64_t row) { return row == 0 ? 1e6 / 3 : 1e-3; }},
+      {"offset and sampled outlier",
+       [](std::int64_t row) { return row == 0 ? 9e4 : 1e4 + noise(row); }},
+      {"squares overflow", [](std::int64_t row) { return row == 7 ? 0x1p68 : noise(row); }},
+      {"squares underflow", [](std::int64_t row) { return 0x1p-80 * noise(row); }}};
+  for (const auto& [name, value] : channels) {
+    SCOPED_TRACE(name);
+    const Call call = Call::forward(FloatType::f32, "NHWC", shape_of("NHWC", kChannels, kCount));
+    call.inputs[0].fill([&own = value](std::int64_t index) { return own(index / kChannels); });
+    const std::vector<double> x = call.inputs[0].values();
+    long double mean = 0, magnitude = 0, variance = 0;
+    for (const double one : x) {
+      mean += one / static_cast<long double>(x.size());
+      magnitude += std::fabs(one) / static_cast<long double>(x.size());
+    }
+    for (const double one : x) variance += (one - mean) * (one - mean) / x.size();
+
+    const Outputs outputs = outputs_of(call);
+    constexpr double kAllowed = 6 * 0x1p-24;
+    const auto first = static_cast<double>((x[0] - mean) / std::sqrt(variance));
+    EXPECT_THAT(outputs[3], Each(DoubleNear(static_cast<double>(mean),
+                                            static_cast<double>(kAllowed * magnitude))));
+    EXPECT_THAT(outputs[4], Each(DoubleNear(static_cast<double>(variance),
+                                            static_cast<double>(kAllowed * variance) + 0x1p-149)));
+    EXPECT_NEAR(outputs[0][0], first, 0.01 * std::max(std::fabs(first), 1.0));
+  }
+}
+
 TEST_P(CpuBatchNorm, ConstantDataHasNoVariance) {
   for (const FloatType type : {FloatType::f64, FloatType::f32}) {
     Call call = Call::forward(type, "NHWC", {1, 31, 33, 5});

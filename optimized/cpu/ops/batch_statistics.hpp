@@ -1,0 +1,42 @@
+// The mean and the spread of each channel of a batch.
+#pragma once
+
+#include "optimized/cpu/channels/pass.hpp"
+#include "optimized/cpu/ops/batch_norm_kernels.hpp"
+
+namespace gradgate::cpu::batch_norm {
+
+struct Statistics {
+  double mean;
+  double squared_deviations;  // Their sum.
+};
+
+using GroupStatistics = std::array<Statistics, kMaximumGroupWidth>;
+
+template <class T>
+class BatchStatistics {
+ public:
+  // Both the layout and x must outlive it.
+  BatchStatistics(Target target, const ChannelLayout& layout, const gradgate_operand* x);
+
+  // Overwrites the coefficients' means.
+  void measure(const ChannelGroup& group, Coefficients<T>& coefficients,
+               GroupStatistics& statistics) const;
+
+ private:
+  void measure_in_double(const ChannelGroup& group, Coefficients<T>& coefficients,
+                         GroupStatistics& statistics) const;
+  // False if that was not accurate enough for some channel.
+  bool measure_in_float(const ChannelGroup& group, Coefficients<T>& coefficients,
+                        GroupStatistics& statistics) const;
+  void center_on_sample(Range channels, Coefficients<T>& coefficients) const;
+  Rows<const T> read(Range channels, std::int64_t position, StagingBuffer<T>& buffer) const;
+
+  const ChannelLayout& layout_;
+  const gradgate_tensor& tensor_;
+  ChannelPass<T> pass_;
+  StagedTensor<T> x_;
+  Kernels<T> kernels_;
+};
+
+}  // namespace gradgate::cpu::batch_norm
