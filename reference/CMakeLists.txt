@@ -18,6 +18,7 @@ add_library(gradgate_reference STATIC
             ops/family/copying.cpp ops/family/indexing.cpp ops/family/pair.cpp
             ops/family/channels.cpp ops/family/pointwise.cpp ops/family/products.cpp ops/networks.cpp
             ops/activations.cpp ops/attention.cpp ops/elementwise.cpp ops/indexed.cpp ops/linear.cpp
+            ops/rope.cpp
             ops/normalisation.cpp ops/pooling.cpp ops/rearrangement.cpp ops/reductions.cpp
             ops/softmax.cpp)
 target_link_libraries(gradgate_reference PUBLIC gradgate_headers

@@ -7,7 +7,8 @@ namespace gradgate {
 
 // Each is defined by a file in ops/.
 void add_activations(Catalogue& catalogue);
-void add_attention_ops(Catalogue& catalogue);
+void add_attention(Catalogue& catalogue);
+void add_rope(Catalogue& catalogue);
 void add_elementwise(Catalogue& catalogue);
 void add_indexed_ops(Catalogue& catalogue);
 void add_linear_ops(Catalogue& catalogue);
@@ -30,7 +31,8 @@ const Catalogue& built_in_catalogue() {
     add_normalisations(ops);
     add_softmaxes(ops);
     add_linear_ops(ops);
-    add_attention_ops(ops);
+    add_attention(ops);
+    add_rope(ops);
     add_pooling(ops);
     add_activations(ops);
     add_elementwise(ops);
