@@ -24,7 +24,6 @@ class ChannelWalk {
   ChannelWalk(const ChannelLayout& layout, std::span<const gradgate_operand* const> operands);
 
   std::int64_t channel_stride(std::size_t tensor) const { return channel_axis_.strides[tensor]; }
-  std::int64_t row_stride(std::size_t tensor) const { return rows().strides[tensor]; }
   std::int64_t column_stride(std::size_t tensor) const { return columns().strides[tensor]; }
 
   // Covers the ranges once, with windows of at most `capacity` elements. If the layout is
