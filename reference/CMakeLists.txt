@@ -28,10 +28,12 @@ void define_ops(Catalogue& ops) { @calls@(ops); }
 }
 ]])
 
-gradgate_sources(sources numerics catalogue ops/family ops/oneflow/coco ops/oneflow/ofrecord)
+gradgate_sources(sources numerics graph catalogue ops/family ops/oneflow/coco ops/oneflow/ofrecord)
 add_library(gradgate_reference STATIC ${sources} ${op_sources} define_ops.cpp)
 gradgate_batch(gradgate_reference 9)
 set_source_files_properties(numerics/precise.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(graph/product.cpp ops/family/screened_attention.cpp
+                            PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 target_link_libraries(gradgate_reference PUBLIC gradgate_signatures
                       PRIVATE Boost::headers gradgate_ofrecord_schema nlohmann_json::nlohmann_json)
 

@@ -15,6 +15,13 @@ constexpr int kTf32Digits = 11;
 // One for each output; empty where it is not compared.
 using Comparisons = std::vector<std::optional<Comparison>>;
 
+bool is_worth_screening(const Case& description) {
+  constexpr double kFewestTerms = 1 << 17;
+  const Op& op = *description.op;
+  return op.mathematics.screen &&
+         op.multiply_adds(description.attributes, description.input_types()) >= kFewestTerms;
+}
+
 class Judge {
  public:
   Judge(const Standard& standard, const Trial& trial, const RecordedOutputs& outputs)
@@ -22,6 +29,7 @@ class Judge {
 
   Outcome verdict() const {
     take_longest_sum();  // Resets the counter left by earlier cases.
+    if (std::optional<Outcome> passed = pass_by_screen()) return std::move(*passed);
     const Comparisons tightest = compare(standard_.tightest_evaluation(trial_));
     Outcome outcome = summarize(tightest);
     const bool is_unusual = std::ranges::any_of(tightest, [](const std::optional<Comparison>& one) {
@@ -45,6 +53,26 @@ class Judge {
     outcome.check = check;
     outcome.evidence = std::move(evidence);
     return true;
+  }
+
+  // A benchmark shares its estimates, and reports each error against the whole bound.
+  std::optional<Outcome> pass_by_screen() const {
+    if (standard_.tier != Tier::native || standard_.shared != nullptr ||
+        standard_.precision.compute != DType::f32 || !is_worth_screening(trial_.description)) {
+      return std::nullopt;
+    }
+    Evaluation evaluation = standard_.tightest_evaluation(trial_);
+    evaluation.tier = Tier::screen;
+    const Comparisons all = compare(evaluation);
+    Outcome outcome = summarize(all);
+    for (std::size_t output = 0; output < all.size(); ++output) {
+      const std::optional<Comparison>& one = all[output];
+      if (one && (one->elements() < outputs_[output]->size() || one->past_bound.worst ||
+                  one->inexact.worst)) {
+        return std::nullopt;
+      }
+    }
+    return outcome.verdict == Verdict::pass ? std::optional(std::move(outcome)) : std::nullopt;
   }
 
   // Classifies outputs that exceed the tightest bound, by comparing them with the looser bounds.

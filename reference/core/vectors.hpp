@@ -58,6 +58,11 @@ template <class Body>
 [[gnu::target("avx2"), gnu::flatten]] auto with_avx2(const Body& body) {
   return body();
 }
+
+template <class Body>
+[[gnu::target("avx2,fma"), gnu::flatten]] auto with_fma(const Body& body) {
+  return body();
+}
 #endif
 
 // Runs the body with AVX2 if the processor has it. Everything that the body calls is inlined and
@@ -66,6 +71,16 @@ template <class Body>
 auto vectorised(const Body& body) {
 #ifdef __x86_64__
   if (__builtin_cpu_supports("avx2")) return with_avx2(body);
+#endif
+  return body();
+}
+
+// Likewise, for the files that are compiled to fuse multiplications with additions. Their last
+// bits may differ between machines, so no input of a case may come from them.
+template <class Body>
+auto fused(const Body& body) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return with_fma(body);
 #endif
   return body();
 }

@@ -186,6 +186,12 @@ struct Mathematics {
   Formula<Bounded<Precise>> arbiter;
   Formula<Taped<Precise>> taped;  // To verify gradients. Inputs with no tape are not recorded.
 
+  // Optional, for types up to f32: a far faster formula for large calls. It gives native's values
+  // with bounds that are never wider than native's expected ones, and narrow enough to imply the
+  // op's identities. So outputs within them pass, and any others are judged in full. It sets no
+  // output where it does not apply.
+  Formula<Bounded<double>> screen;
+
   template <class Generic>
   static Mathematics from(const Generic& formula) {
     return {formula, formula, formula, formula};

@@ -33,6 +33,8 @@ void evaluate(const Mathematics& mathematics, const Evaluation& evaluation,
   const ActiveModelScope scope(evaluation.model);
   if (evaluation.tier == Tier::arbiter) {
     run(mathematics.arbiter, evaluation, sinks);
+  } else if (evaluation.tier == Tier::screen) {
+    run(mathematics.screen, evaluation, sinks);
   } else if (evaluation.dtype == DType::f64) {
     run(mathematics.extended, evaluation, sinks);
   } else {

@@ -11,6 +11,7 @@ namespace gradgate {
 enum class Tier : std::uint8_t {
   native,   // double, or long double for f64 kernels.
   arbiter,  // Boost.Multiprecision: some hundred times slower.
+  screen,   // Mathematics::screen.
 };
 
 struct Evaluation {

@@ -7,9 +7,6 @@
 namespace gradgate {
 namespace {
 
-// A random walk strays this many standard deviations from its course with probability 2 e^-32.
-constexpr double kWalkDeviations = 4;
-
 thread_local constinit std::int64_t longest_sum = 0;
 
 }  // namespace

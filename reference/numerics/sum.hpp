@@ -35,6 +35,9 @@ class Sum {
   Scalar total_ = Scalar(0.0);
 };
 
+// A random walk strays this many standard deviations from its course with probability 2 e^-32.
+inline constexpr double kWalkDeviations = 4;
+
 struct TermStatistics {
   std::int64_t count = 0;
   double errors = 0;

@@ -1,6 +1,8 @@
+// scaled_dot_product_attention.
 
 #include "reference/ops/family/pair.hpp"
 #include "reference/ops/family/products.hpp"
+#include "reference/ops/family/screens.hpp"
 
 namespace gradgate {
 namespace {
@@ -8,16 +10,6 @@ namespace {
 using enum Distribution;
 
 constexpr std::int64_t kMostScores = 1 << 16;  // Per block, beyond those of its first query.
-
-// Rows of a tensor of this width.
-struct Slab {
-  Offsets rows, columns;
-
-  Slab(std::int64_t first, std::int64_t count, std::int64_t width)
-      : rows(spaced_offsets(count, width, first * width)), columns(spaced_offsets(width, 1)) {}
-
-  Grid grid() const { return {rows, columns}; }
-};
 
 // Processes a block of one head's queries at a time. `first` is the index of the query input. A
 // score is a query-key product, indexed as [query in the block, key in the head].
@@ -392,6 +384,7 @@ rounded logsumexp.)";
            static_cast<double>(query[3] + inputs[2].shape[3]);
   };
   op.mathematics = Mathematics::from([](auto& call) { attention_forward(call); });
+  op.mathematics.screen = [](ScreenCall& call) { screen_attention(call, false); };
   op.cases.settings = {
       integer_rule("heads_in_group", "H / H'", {1, 1, 2, 3}),
       text_rule("mask_shape", "what the mask varies over", {"shared", "keys", "full"}),
@@ -420,6 +413,7 @@ rounded logsumexp.)";
                           {R"(dp = dy * value^T,  ds = scale * p * (dp - sum(p * dp))
 dquery = ds * key,  dkey = ds^T * query,  dvalue = p^T * dy)",
                            Mathematics::from([](auto& call) { attention_backward(call); })});
+  backward.mathematics.screen = [](ScreenCall& call) { screen_attention(call, true); };
   backward.identities = {
       {"a head's dvalue sums to its dy, as each row's weights sum to 1", "dvalue",
        Mathematics::from([](auto& call) { value_gradients_less_upstream(call); })}};

@@ -95,7 +95,7 @@ void add_scatter(Catalogue& catalogue) {
   };
   op.mathematics = Mathematics::from([](auto& call) { scatter_forward(call); });
   op.largest_integer_sum = [](auto&, const Tensors& inputs, std::size_t) {
-    return reach_of_products(inputs, static_cast<double>(inputs[2].size() + 1));
+    return reach_of_products({inputs.begin(), inputs.end()}, static_cast<double>(inputs[2].size() + 1));
   };
   add_pair(catalogue, std::move(op),
            {"dx = dy,  dsource = gather(dy, index)",

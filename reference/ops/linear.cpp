@@ -4,6 +4,7 @@
 
 #include "reference/ops/family/pair.hpp"
 #include "reference/ops/family/products.hpp"
+#include "reference/ops/family/screens.hpp"
 
 namespace gradgate {
 namespace {
@@ -184,6 +185,18 @@ void forward(Geometry geometry, Call<Scalar>& call) {
 }
 
 template <class Scalar>
+void set_bias_gradient(const Contraction& contraction, Call<Scalar>& call) {
+  if (call.inputs.size() < 4 || call.inputs[3].size() == 0) return;
+  const Input<Scalar>& dy = call.inputs[0];
+  std::vector<Sum<Scalar>> sums(contraction.channels);
+  for (std::int64_t start = 0; start < dy.size(); start += contraction.positions) {
+    Sum<Scalar>& sum = sums[start / contraction.positions % contraction.channels];
+    for (std::int64_t y = start; y < start + contraction.positions; ++y) sum.add(dy[y]);
+  }
+  set_totals(call.outputs[2], sums);
+}
+
+template <class Scalar>
 void backward(Geometry geometry, Call<Scalar>& call) {
   const Contraction contraction =
       geometry(call.attributes, call.inputs[1].shape(), call.inputs[2].shape());
@@ -202,12 +215,39 @@ void backward(Geometry geometry, Call<Scalar>& call) {
   allow_spread(contraction, {&in[0], &in[1], nullptr}, in[2].shape(), call.outputs[1]);
   set_totals(call.outputs[0], a_sums);
   set_totals(call.outputs[1], b_sums);
-  if (call.inputs.size() < 4 || call.inputs[3].size() == 0) return;
-  std::vector<Sum<Scalar>> bias_sums(contraction.channels);
-  for (std::int64_t y = 0; y < std::ssize(dy); ++y) {
-    bias_sums[y / contraction.positions % contraction.channels].add(dy[y]);
+  set_bias_gradient(contraction, call);
+}
+
+void screen_forward(Geometry geometry, ScreenCall& call) {
+  const Contraction contraction =
+      geometry(call.attributes, call.inputs[0].shape(), call.inputs[1].shape());
+  const DoubleArray a(*call.inputs[0].plain_tensor()), b(*call.inputs[1].plain_tensor());
+  const DoubleArray bias(call.inputs.size() > 2 ? *call.inputs[2].plain_tensor() : Tensor());
+  if (!a.is_finite() || !b.is_finite() || !bias.is_finite()) return;
+  ScreenedSums y(element_count(contraction.shape));
+  for (std::int64_t run = 0; bias.size() > 0 && run * contraction.positions < y.values.size(); ++run) {
+    std::fill_n(&y.values[run * contraction.positions], contraction.positions,
+                bias[run % contraction.channels]);
   }
-  set_totals(call.outputs[2], bias_sums);
+  contraction.for_each_part(
+      [&](const Part& part) { y.add_product(part.y, {part.a, a.data()}, {part.b, b.data()}); });
+  y.set_totals(call.outputs[0]);
+}
+
+void screen_backward(Geometry geometry, ScreenCall& call) {
+  const Contraction contraction =
+      geometry(call.attributes, call.inputs[1].shape(), call.inputs[2].shape());
+  const DoubleArray dy(*call.inputs[0].plain_tensor());
+  const DoubleArray a(*call.inputs[1].plain_tensor()), b(*call.inputs[2].plain_tensor());
+  if (!dy.is_finite() || !a.is_finite() || !b.is_finite()) return;
+  ScreenedSums da(a.size()), db(b.size());
+  contraction.for_each_part([&](const Part& part) {
+    da.add_product(part.a, {part.y, dy.data()}, {part.b.transposed(), b.data()});
+    db.add_product(part.b, {part.a.transposed(), a.data()}, {part.y, dy.data()});
+  });
+  da.set_totals(call.outputs[0]);
+  db.set_totals(call.outputs[1]);
+  set_bias_gradient(contraction, call);
 }
 
 // The most terms in one element of y, or of a factor's gradient.
@@ -230,6 +270,7 @@ void add_contraction(Catalogue& catalogue, Op op, Geometry geometry, const char*
   op.bound = R"(The products may be summed in any order, and on small whole numbers must be exact.
 Winograd's and Fourier methods take other products, and may not meet that.)";
   op.mathematics = Mathematics::from([=](auto& call) { forward(geometry, call); });
+  op.mathematics.screen = std::bind_front(screen_forward, geometry);
   op.multiply_adds = [=](const Attributes& attributes, const TensorTypes& in) {
     return geometry(attributes, in[0].shape, in[1].shape).terms;
   };
@@ -241,8 +282,8 @@ Winograd's and Fourier methods take other products, and may not meet that.)";
     return std::optional(
         *bias + *one * most_terms(contraction, &Part::y, element_count(contraction.shape)));
   };
-  const Gradient gradient{formulas,
-                          Mathematics::from([=](auto& call) { backward(geometry, call); })};
+  Gradient gradient{formulas, Mathematics::from([=](auto& call) { backward(geometry, call); })};
+  gradient.mathematics.screen = std::bind_front(screen_backward, geometry);
   std::vector<std::string> names;
   for (const OperandRule& input : op.inputs) names.push_back(input.name);
   op.cases.scenarios = [names](DType dtype, const Attributes&) {

@@ -11,12 +11,6 @@ Offsets offsets_of(const Shape& shape, const Shape& strides) {
   return offsets;
 }
 
-Offsets spaced_offsets(std::int64_t count, std::int64_t stride, std::int64_t first) {
-  Offsets offsets(count);
-  for (std::int64_t step = 0; step < count; ++step) offsets[step] = first + step * stride;
-  return offsets;
-}
-
 Offsets combined(const std::vector<Offsets>& axes) {
   Offsets all = {0};
   for (const Offsets& axis : axes) {

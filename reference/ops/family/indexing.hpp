@@ -3,17 +3,13 @@
 
 #include <vector>
 
+#include "reference/graph/matrix.hpp"
 #include "reference/signatures/geometry.hpp"
 
 namespace gradgate {
 
-using Offsets = std::vector<std::int64_t>;
-
 // The offset of each element, in row-major order.
 Offsets offsets_of(const Shape& shape, const Shape& strides);
-
-// first, first + stride, and so on.
-Offsets spaced_offsets(std::int64_t count, std::int64_t stride, std::int64_t first = 0);
 
 // The sums of one offset from each list, with the last list changing fastest.
 Offsets combined(const std::vector<Offsets>& axes);

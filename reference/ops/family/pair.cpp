@@ -234,7 +234,8 @@ std::optional<double> largest_copied_sum(const Attributes&, const Tensors&, std:
   return 0;
 }
 
-std::optional<double> reach_of_products(const Tensors& inputs, double terms) {
+std::optional<double> reach_of_products(
+    const std::vector<std::reference_wrapper<const Tensor>>& inputs, double terms) {
   for (const Tensor& input : inputs) {
     if (!is_real(input.dtype())) continue;
     const std::optional<double> largest = largest_whole_number(input);

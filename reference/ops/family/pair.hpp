@@ -53,6 +53,7 @@ std::int64_t checked_index(double value, std::int64_t extent, const char* name);
 std::optional<double> largest_copied_sum(const Attributes&, const Tensors&, std::size_t);
 
 // Op::largest_integer_sum for sums of at most `terms` products of one element of each input.
-std::optional<double> reach_of_products(const Tensors& inputs, double terms);
+std::optional<double> reach_of_products(
+    const std::vector<std::reference_wrapper<const Tensor>>& inputs, double terms);
 
 }  // namespace gradgate

@@ -3,17 +3,31 @@
 //   carried = (|a| + error(a)) * error(b) + error(a) * |b|
 //
 // and nothing overflows. That is linear in the terms, so a block of them needs only four sums.
+//
+// For f64 kernels the values need more than a double's digits. Each factor is split into a head of
+// 26 bits and a tail. Products of heads are exact, and are added with their rounding errors.
 
 #include "reference/ops/family/products.hpp"
 
 #include <array>
+#include <bit>
 
 #include "reference/core/vectors.hpp"
 
 namespace gradgate {
 namespace {
 
-using Scalar = Bounded<double>;
+template <class Scalar>
+constexpr bool kIsSplit = std::is_same_v<Scalar, Bounded<Extended>>;
+
+struct Split {
+  double head, tail;
+
+  explicit Split(Extended value)
+      : head(std::bit_cast<double>(std::bit_cast<std::uint64_t>(static_cast<double>(value)) >>
+                                   27 << 27)),
+        tail(static_cast<double>(value - head)) {}
+};
 
 // A panel of b then stays in the first-level cache, and a block of a in the second or third.
 constexpr std::size_t kBlockDepth = 192;
@@ -27,18 +41,21 @@ constexpr std::size_t kFewestTerms = 64;  // Packing fewer costs more than it sa
 struct Reach {
   double largest = 0;
 
+  template <class Scalar>
   void meet(const Scalar& factor) {
     const double reach = factor.magnitude() + factor.error;
     if (!(reach <= largest)) largest = is_bounded(reach) ? reach : kUnbounded;
   }
 };
 
+template <class Scalar>
 struct PackedRows {
   struct Factor {
     double value, error, reach;
   };
 
   std::vector<Factor> factors;  // Zeros where a term is left out.
+  std::vector<Split> splits;
   std::vector<std::int64_t> counts;
   Reach reach;
 
@@ -49,7 +66,8 @@ struct PackedRows {
       for (std::size_t step = 0; step < product.a.columns.size(); ++step) {
         const bool takes = product.takes(row, step);
         const Scalar factor = takes ? product.a(row, step) : Scalar();
-        factors.push_back({factor.value, factor.error, factor.magnitude() + factor.error});
+        factors.push_back({value_of(factor), factor.error, factor.magnitude() + factor.error});
+        if constexpr (kIsSplit<Scalar>) splits.emplace_back(factor.value);
         reach.meet(factor);
         count += takes ? 1 : 0;
       }
@@ -57,15 +75,22 @@ struct PackedRows {
   }
 };
 
+template <class Scalar>
 struct Panel {
   std::array<std::array<double, kPanelColumns>, kBlockDepth> values, errors;
+  std::array<std::array<double, kPanelColumns>, kIsSplit<Scalar> ? kBlockDepth : 0> heads, tails;
   Reach reach;
 
   explicit Panel(const Matrix<const Scalar>& b) {
     for (std::size_t step = 0; step < b.rows.size(); ++step) {
       for (std::size_t column = 0; column < kPanelColumns; ++column) {
         const Scalar factor = column < b.columns.size() ? b(step, column) : Scalar();
-        values[step][column] = factor.value;
+        values[step][column] = value_of(factor);
+        if constexpr (kIsSplit<Scalar>) {
+          const Split split(factor.value);
+          heads[step][column] = split.head;
+          tails[step][column] = split.tail;
+        }
         errors[step][column] = factor.error;
         reach.meet(factor);
       }
@@ -73,19 +98,30 @@ struct Panel {
   }
 };
 
-void add_row(const PackedRows& a, std::size_t row, std::size_t depth, const Panel& b,
+template <class Scalar>
+void add_row(const PackedRows<Scalar>& a, std::size_t row, std::size_t depth, const Panel<Scalar>& b,
              const Matrix<Sum<Scalar>>& sums) {
   for (std::size_t column = 0; column < sums.columns.size(); ++column) {
     __builtin_prefetch(&sums(row, column));
   }
-  std::array<Doubles, kPanelVectors> totals{}, carried{}, magnitudes{}, squares{};
+  std::array<Doubles, kPanelVectors> totals{}, remainders{}, carried{}, magnitudes{}, squares{};
   for (std::size_t step = 0; step < depth; ++step) {
-    const PackedRows::Factor& left = a.factors[row * depth + step];
+    const auto& left = a.factors[row * depth + step];
 #pragma GCC unroll 2
     for (std::size_t vector = 0; vector < kPanelVectors; ++vector) {
       const Doubles right = load_doubles(&b.values[step][vector * kVectorWidth]);
       const Doubles term = left.value * right;
-      totals[vector] += term;
+      if constexpr (kIsSplit<Scalar>) {
+        const Split& split = a.splits[row * depth + step];
+        const Doubles exact = split.head * load_doubles(&b.heads[step][vector * kVectorWidth]);
+        const Doubles sum = totals[vector] + exact, added = sum - totals[vector];
+        remainders[vector] += ((totals[vector] - (sum - added)) + (exact - added)) +
+                              (split.head * load_doubles(&b.tails[step][vector * kVectorWidth]) +
+                               split.tail * right);
+        totals[vector] = sum;
+      } else {
+        totals[vector] += term;
+      }
       magnitudes[vector] += magnitudes_of(term);
       squares[vector] += term * term;
       carried[vector] += left.reach * load_doubles(&b.errors[step][vector * kVectorWidth]) +
@@ -96,7 +132,7 @@ void add_row(const PackedRows& a, std::size_t row, std::size_t depth, const Pane
   const std::int64_t count = a.counts[row];
   const double underflows =
       model.underflow * static_cast<double>(model.product_roundoff > 0 ? 2 * count : count);
-  std::array<std::array<double, kPanelColumns>, 4> parts;
+  std::array<std::array<double, kPanelColumns>, 5> parts;
 #pragma GCC unroll 2
   for (std::size_t vector = 0; vector < kPanelVectors; ++vector) {
     const Doubles errors = (1 + model.roundoff) * carried[vector] +
@@ -106,25 +142,25 @@ void add_row(const PackedRows& a, std::size_t row, std::size_t depth, const Pane
     store_doubles(errors, &parts[1][vector * kVectorWidth]);
     store_doubles(magnitudes[vector], &parts[2][vector * kVectorWidth]);
     store_doubles(squares[vector], &parts[3][vector * kVectorWidth]);
+    store_doubles(remainders[vector], &parts[4][vector * kVectorWidth]);
   }
   for (std::size_t column = 0; column < sums.columns.size(); ++column) {
     sums(row, column)
-        .add_many(parts[0][column], {count, parts[1][column], parts[2][column], parts[3][column]});
+        .add_many(decltype(Scalar::value){parts[0][column]} + parts[4][column], {count, parts[1][column], parts[2][column], parts[3][column]});
   }
 }
 
-auto part_of(std::span<const std::int64_t> offsets, std::size_t first, std::size_t most) {
-  return offsets.subspan(first, std::min(most, offsets.size() - first));
-}
-
+template <class Scalar>
 void add_block(const Product<Scalar>& block) {
-  const PackedRows rows(block);
+  const PackedRows<Scalar> rows(block);
   Product<Scalar> part = block;
   for (std::size_t column = 0; column < block.b.columns.size(); column += kPanelColumns) {
     part.b.columns = part_of(block.b.columns, column, kPanelColumns);
     part.sums.columns = part_of(block.sums.columns, column, kPanelColumns);
-    const Panel panel(part.b);
-    if (!(2 * rows.reach.largest * panel.reach.largest <= active_model.largest)) {
+    const Panel<Scalar> panel(part.b);
+    // Sums of split factors must fit a double too.
+    const double room = kIsSplit<Scalar> ? 2 * kBlockDepth : 2;
+    if (!(room * rows.reach.largest * panel.reach.largest <= active_model.largest)) {
       add_term_by_term(part);
       continue;
     }
@@ -137,6 +173,7 @@ void add_block(const Product<Scalar>& block) {
 }
 
 // Also true if a sum is already unbounded, since add_term_by_term skips those and is then faster.
+template <class Scalar>
 bool has_long_sum(const Product<Scalar>& product) {
   const std::int64_t room = kShortSum - std::ssize(product.a.columns);
   for (std::size_t row = 0; row < product.sums.rows.size(); ++row) {
@@ -148,10 +185,8 @@ bool has_long_sum(const Product<Scalar>& product) {
   return false;
 }
 
-}  // namespace
-
-template <>
-void add_product(const Product<Scalar>& product) {
+template <class Scalar>
+void add_in_blocks(const Product<Scalar>& product) {
   const std::size_t rows = product.a.rows.size(), depth = product.a.columns.size();
   if (rows * depth * product.b.columns.size() < kFewestTerms ||
       (needs_partial_sums() && has_long_sum(product))) {
@@ -167,6 +202,18 @@ void add_product(const Product<Scalar>& product) {
       add_block(block);
     }
   }
+}
+
+}  // namespace
+
+template <>
+void add_product(const Product<Bounded<double>>& product) {
+  add_in_blocks(product);
+}
+
+template <>
+void add_product(const Product<Bounded<Extended>>& product) {
+  add_in_blocks(product);
 }
 
 }  // namespace gradgate

@@ -3,26 +3,11 @@
 
 #include <span>
 
+#include "reference/numerics/call.hpp"
 #include "reference/numerics/sum.hpp"
 #include "reference/ops/family/indexing.hpp"
 
 namespace gradgate {
-
-// Element (i, j) lies at rows[i] + columns[j].
-struct Grid {
-  std::span<const std::int64_t> rows, columns;
-
-  Grid transposed() const { return {columns, rows}; }
-};
-
-template <class Element>
-struct Matrix : Grid {
-  Element* data;
-
-  Element& operator()(std::size_t row, std::size_t column) const {
-    return data[rows[row] + columns[column]];
-  }
-};
 
 template <class Scalar>
 struct Product {
@@ -60,5 +45,7 @@ void add_product(const Product<Scalar>& product) {
 // Blocked and vectorised: about twenty times as fast, and equal up to the order of additions.
 template <>
 void add_product(const Product<Bounded<double>>& product);
+template <>
+void add_product(const Product<Bounded<Extended>>& product);
 
 }  // namespace gradgate

@@ -1,0 +1,52 @@
+// The fast formulas for large products, convolutions and attention. See Mathematics::screen.
+#pragma once
+
+#include "reference/graph/product.hpp"
+#include "reference/numerics/call.hpp"
+
+namespace gradgate {
+
+using ScreenCall = Call<Bounded<double>>;
+
+// Sums of products of inputs. Their bounds count the magnitudes of only a sample of the terms.
+class ScreenedSums {
+ public:
+  explicit ScreenedSums(std::int64_t size) : values(size), magnitudes_(size), counts_(size) {}
+
+  void add_product(const Grid& sums, const Matrix<const double>& a, const Matrix<const double>& b);
+  void set_totals(Output<Bounded<double>>& output) const;
+
+  DoubleArray values;  // Any other term may be added here.
+
+ private:
+  DoubleArray magnitudes_, counts_;
+  double sampled_share_ = 0;  // The largest of any product.
+};
+
+void screen_attention(ScreenCall& call, bool is_backward);
+
+// The roundings that an expected bound allows in a sum of this many terms.
+inline double expected_roundings(double terms) {
+  return std::clamp(terms - 1, 0.0, 2 * std::sqrt(terms));
+}
+
+// Sets each element to its value, with error_of(index) and the rounding of the result.
+template <class Error>
+void set_screened(Output<Bounded<double>>& output, const DoubleArray& values, Error error_of) {
+  constexpr std::int64_t kRun = 256;
+  std::array<double, kRun> some, errors;
+  const ErrorModel model = active_model;
+  for (std::int64_t first = 0; first < values.size(); first += kRun) {
+    const std::int64_t count = std::min(kRun, values.size() - first);
+    for (std::int64_t place = 0; place < count; ++place) {
+      some[place] = values[first + place];
+      errors[place] =
+          error_of(first + place) + model.roundoff * std::fabs(some[place]) + model.underflow;
+    }
+    std::fill(some.begin() + count, some.end(), some[count - 1]);
+    std::fill(errors.begin() + count, errors.end(), errors[count - 1]);
+    output.set({{first, 1, count}, some.data(), errors.data()});
+  }
+}
+
+}  // namespace gradgate
