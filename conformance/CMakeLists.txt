@@ -21,7 +21,8 @@ add_library(gradgate_checks OBJECT
             workers/worker_backend.cpp workers/worker_process.cpp cases/case.cpp
             checks/checker.cpp checks/comparison.cpp checks/exact.cpp checks/execution.cpp
             checks/gradient.cpp checks/judge.cpp checks/shared_estimates.cpp
-            search/generator.cpp search/plan.cpp)
+            search/case_factors.cpp search/design.cpp search/facts.cpp search/generator.cpp
+            search/plan.cpp search/reach.cpp search/sizes.cpp)
 gradgate_batch(gradgate_checks 6)
 target_link_libraries(gradgate_checks
                       PRIVATE gradgate_hosting fmt::fmt nlohmann_json::nlohmann_json rapidcheck)
@@ -56,7 +57,7 @@ gradgate_add_test(conformance
                   SOURCES tests/cases_test.cpp tests/files_test.cpp tests/judge_test.cpp
                           tests/figures_test.cpp tests/gate_test.cpp tests/search_test.cpp
                           tests/saved_cases_test.cpp tests/long_sums_test.cpp tests/special_values_test.cpp
-                          tests/vectors_test.cpp
+                          tests/generator_test.cpp tests/vectors_test.cpp
                   LIBRARIES gradgate_conformance DEPENDS gradgate_plugin_cpu gradgate_plugin_zoo)
 # Apart, since it replaces operator new, which the sanitizers have their own of.
 if(NOT GRADGATE_SANITIZE)

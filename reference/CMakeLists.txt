@@ -39,5 +39,7 @@ target_link_libraries(gradgate_reference PUBLIC gradgate_signatures
 
 gradgate_add_test(tape SOURCES tests/tape_test.cpp tests/three_way_test.cpp
                   LIBRARIES gradgate_reference)
-gradgate_add_test(reference SOURCES tests/bounded_test.cpp tests/signature_test.cpp tests/values_test.cpp
+gradgate_add_test(reference
+                  SOURCES tests/bounded_test.cpp tests/graph_test.cpp tests/signature_test.cpp
+                          tests/values_test.cpp
                   LIBRARIES gradgate_reference)

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "conformance/results/faults.hpp"
 #include "reports/reports.hpp"
 #include "reports/speed.hpp"
 #include "reports/wording.hpp"
@@ -130,13 +131,14 @@ std::string markdown_report(const Results& results) {
   std::vector<std::string> known;
   std::vector<std::string> imprecise;
   for (const Finding& finding : results.findings) {
-    if (!finding.known.empty()) {
-      known.push_back(known_text(finding));
-    } else if (!fails_the_gate(finding.verdict, results.strict)) {
-      imprecise.push_back(finding_title(finding));
+    if (!finding.known.empty()) known.push_back(known_text(finding));
+  }
+  for (const std::vector<const Finding*>& fault : faults_of(results.findings)) {
+    const std::string title = finding_title(*fault.front());
+    if (!fails_the_gate(fault.front()->verdict, results.strict)) {
+      imprecise.push_back(title);
     } else if (++failures <= kMostFindings) {
-      text += "\n### " + inline_text(finding_title(finding)) + "\n\n" +
-              code_block(finding_text(finding));
+      text += "\n### " + inline_text(title) + "\n\n" + code_block(fault_text(fault));
     }
   }
   return text + rest_line(failures, kMostFindings) + list("Bad input", results.errors) +

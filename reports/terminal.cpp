@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "conformance/results/faults.hpp"
 #include "reports/reports.hpp"
 #include "reports/speed.hpp"
 #include "reports/wording.hpp"
@@ -11,6 +12,7 @@ namespace {
 
 constexpr std::size_t kMostFindingsShown = 20;
 constexpr std::size_t kMostOpsNamed = 6;
+constexpr std::size_t kMostGroupsDescribed = 4;
 constexpr std::size_t kMostLogLines = 8;
 
 enum Colour : std::uint8_t { kRed = 31, kGreen = 32, kYellow = 33 };
@@ -89,6 +91,16 @@ class Terminal {
       text_ += fmt::format("  {:>10}  {:>6}  {}\n", with_commas(group.tested.conclusive),
                            judged_share(group.tested), group.arithmetic);
     }
+    // More would bury the verdict, and the HTML report has them all.
+    for (const Group& group : results_.groups) {
+      if (results_.groups.size() > kMostGroupsDescribed || group.backend != backend.name ||
+          group.reached.extents.empty())
+        continue;
+      text_ +=
+          "  " +
+          indented(group.op + " in " + group.dtype + " reached " + extents_text(group.reached)) +
+          "\n";
+    }
     if (declined > 0) {
       text_ += "  and " + counted(declined, "group") + " of an op and a type, wholly unsupported\n";
     }
@@ -123,11 +135,8 @@ class Terminal {
 
   void add_findings() {
     std::size_t shown = 0;
-    for (const Verdict verdict : {Verdict::fail, Verdict::imprecise}) {
-      for (const Finding& finding : results_.findings) {
-        if (finding.verdict != verdict || !finding.known.empty()) continue;
-        if (shown++ < kMostFindingsShown) add_finding(finding);
-      }
+    for (const std::vector<const Finding*>& fault : faults_of(results_.findings)) {
+      if (shown++ < kMostFindingsShown) add_fault(fault);
     }
     if (shown > kMostFindingsShown) {
       text_ +=
@@ -136,11 +145,12 @@ class Terminal {
     }
   }
 
-  void add_finding(const Finding& finding) {
+  void add_fault(const std::vector<const Finding*>& fault) {
+    const Finding& finding = *fault.front();
     const bool fails = finding.verdict == Verdict::fail;
     text_ += paint(fails ? "FAIL" : "IMPRECISE", fails ? kRed : kYellow) + " " +
              indented(finding_title(finding)) + "\n";
-    for (const Detail& detail : finding_details(finding)) {
+    for (const Detail& detail : fault_details(fault)) {
       text_ += fmt::format("  {:10} {}\n", detail.label, indented(detail.text));
     }
     text_ += fmt::format("  {:10} {}\n\n", "replay", indented(finding.replay));

@@ -40,6 +40,25 @@ std::string mismatch_text(const Finding& finding, const Evidence& evidence) {
   return std::isfinite(share) ? text + fmt::format(" (off by {:.3g} times that)", share) : text;
 }
 
+std::string likewise_text(const Finding& other, const Finding& first) {
+  const std::string& output = other.evidence.front().output;
+  std::string text =
+      fmt::format("{} in {}: {} check{}, {}", other.op, other.dtype, name_of(other.check),
+                  output.empty() ? "" : " of " + output, counted(other.cases, "case"));
+  if (other.trigger == first.trigger) return text;
+  if (other.trigger.empty()) return text + ", under no condition that was found";
+  return fmt::format("{}, only when {}", text, fmt::join(texts_of(other.trigger), ", and "));
+}
+
+// A line for each name, as in "x is transposed, is misaligned".
+std::string kinds_text(const Reached::Kinds& kinds, const char* link, const char* separator) {
+  std::vector<std::string> parts;
+  for (const auto& [name, some] : kinds) {
+    parts.push_back(fmt::format("{}{}{}", name, link, fmt::join(some, separator)));
+  }
+  return fmt::format("{}", fmt::join(parts, "\n"));
+}
+
 }  // namespace
 
 std::string printable(std::string_view text) {
@@ -186,13 +205,42 @@ std::vector<Detail> finding_details(const Finding& finding) {
   return details;
 }
 
-std::string finding_text(const Finding& finding) {
-  std::string text;
-  for (const Detail& detail : finding_details(finding)) {
-    text += detail.label + ": " + detail.text + "\n";
+std::vector<Detail> fault_details(std::span<const Finding* const> fault) {
+  std::vector<Detail> details = finding_details(*fault.front());
+  for (const Finding* other : fault.subspan(1)) {
+    details.push_back({"likewise", likewise_text(*other, *fault.front())});
   }
-  return text + "replay: " + finding.replay;
+  return details;
 }
+
+std::string extents_text(const Reached& reached) {
+  std::vector<std::string> ranges, largest;
+  for (const auto& [axis, range] : reached.extents) {
+    ranges.push_back(axis + " " + with_commas(range[0]) +
+                     (range[0] == range[1] ? "" : " to " + with_commas(range[1])));
+  }
+  for (const auto& [axis, extent] : reached.largest)
+    largest.push_back(fmt::format("{}={}", axis, extent));
+  return fmt::format("{}; at once {}", fmt::join(ranges, ", "), fmt::join(largest, ","));
+}
+
+std::vector<Detail> reached_details(const Reached& reached) {
+  if (reached.extents.empty() && reached.options.empty()) return {};
+  return {
+      {"extents", extents_text(reached)},
+      {"layouts", reached.layouts.empty() ? "dense only" : kinds_text(reached.layouts, " ", ", ")},
+      {"values", reached.values.empty() ? "plain only" : kinds_text(reached.values, " ", ", ")},
+      {"options", kinds_text(reached.options, ": ", " | ")}};
+}
+
+std::string fault_text(std::span<const Finding* const> fault) {
+  std::string text;
+  for (const Detail& detail : fault_details(fault))
+    text += detail.label + ": " + detail.text + "\n";
+  return text + "replay: " + fault.front()->replay;
+}
+
+std::string finding_text(const Finding& finding) { return fault_text(std::array{&finding}); }
 
 std::string known_text(const Finding& finding) {
   return fmt::format("{} ({}): {}", finding_title(finding), counted(finding.cases, "case"),

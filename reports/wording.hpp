@@ -1,6 +1,7 @@
 // The sentences that every report shares.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -43,5 +44,12 @@ std::vector<Detail> finding_details(const Finding& finding);
 
 std::string finding_text(const Finding& finding);  // Its details and its replay line, a line each.
 std::string known_text(const Finding& finding);    // In short, with the baseline's reason.
+
+// The details of a fault's first finding, and then a line for each of the others.
+std::vector<Detail> fault_details(std::span<const Finding* const> fault);
+std::string fault_text(std::span<const Finding* const> fault);  // Likewise, with the replay line.
+
+std::string extents_text(const Reached& reached);
+std::vector<Detail> reached_details(const Reached& reached);
 
 }  // namespace gradgate

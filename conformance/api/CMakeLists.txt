@@ -11,3 +11,5 @@ add_subdirectory(own_op)
 
 gradgate_add_test(adapter SOURCES tests/adapter_test.cpp LIBRARIES gradgate_adapter
                   DEPENDS gradgate_plugin_zoo)
+gradgate_add_test(main_path SOURCES tests/main_path_test.cpp
+                  LIBRARIES gradgate_adapter gradgate_conformance)

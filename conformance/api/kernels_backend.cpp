@@ -40,6 +40,9 @@ gradgate_status declare(void* state, const char* op, gradgate_dtype dtype,
   const KernelEntry* kernel = find_kernel(state, op, dtype);
   if (kernel == nullptr) return GRADGATE_UNSUPPORTED;
   declaration->flags = kernel->declares;
+  declaration->shapes = kernel->shapes.c_str();
+  declaration->sizes = kernel->sizes.c_str();
+  declaration->attributes = kernel->attributes.c_str();
   return GRADGATE_OK;
 }
 

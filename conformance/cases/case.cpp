@@ -261,6 +261,14 @@ Trial Trial::from_recipes(Case description) {
     }
     trial.inputs[index] = op.cases.derive(source.attributes, trial.inputs, index);
   }
+  // Only now, so that a NaN in one derived input does not spread to the next.
+  for (std::size_t index = 0; index < op.inputs.size(); ++index) {
+    const Recipe& recipe = source.inputs[index].recipe;
+    Tensor& input = trial.inputs[index];
+    if (recipe.distribution != Distribution::derived || !recipe.plant || input.size() == 0)
+      continue;
+    input.set(recipe.plant->position % input.size(), recipe.plant->value);
+  }
   return trial;
 }
 

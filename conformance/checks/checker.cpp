@@ -211,6 +211,11 @@ Outcome Checker::check(const Trial& trial, Timeouts& timeouts, Tier tier, Shared
   return outcome;
 }
 
+Answer::Status Checker::status_of(const Trial& trial, Timeouts& timeouts) {
+  Frame frame = frame_of(trial.description);
+  return call(trial, frame, kNanPoison, timeouts).answer.status;
+}
+
 Outcome Checker::time(const Trial& trial, const RecordedOutputs& checked, std::uint32_t repeats,
                       double expected_seconds, Answer& timed) {
   const Case& description = trial.description;

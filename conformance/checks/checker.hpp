@@ -32,6 +32,9 @@ class Checker {
   Outcome check(const Trial& trial, Timeouts& timeouts, Tier tier = Tier::native,
                 SharedEstimates* shared = nullptr);
 
+  // Calls the backend once, and judges nothing.
+  Answer::Status status_of(const Trial& trial, Timeouts& timeouts);
+
   // Times a case for which `check` gave the outputs `checked`. Fails as `check` does if the timed
   // calls crash, damage memory or give other outputs.
   Outcome time(const Trial& trial, const RecordedOutputs& checked, std::uint32_t repeats,

@@ -13,20 +13,17 @@ std::optional<AttributeRule> attribute_in(const Op& op, const ValueTest& test) {
   for (AttributeRule& rule : op.drawn_rules()) {
     if (test.factors.size() == 1 && same_ignoring_case(rule.name, test.factors[0]))
       return std::move(rule);
+    for (const Option& option : options_of({rule}, {})) {
+      if (test.factors.size() == 1 && same_ignoring_case(option.name(), test.factors[0])) {
+        return AttributeRule{option.name(), "", option.values[0]};
+      }
+    }
   }
   return std::nullopt;
 }
 
-// An op's axes depend on its attributes, so sample cases to find them all.
 bool has_axis(const Op& op, std::string_view name) {
-  constexpr int kDraws = 300;
-  const Generator generator(op, op.dtypes.front(), Level::quick, {}, 1);
-  for (int index = 0; index < kDraws; ++index) {
-    for (const Axis& axis : generator.draw(index).axes()) {
-      if (same_ignoring_case(axis.name, name)) return true;
-    }
-  }
-  return false;
+  return std::ranges::any_of(axis_names(op), std::bind_front(same_ignoring_case, name));
 }
 
 std::vector<Fact> possible_facts(const Op& op) {
@@ -96,9 +93,15 @@ std::optional<Condition> weakened(const Op& op, const Condition& condition) {
     const Fact& fact = condition.facts[0];
     if (topic == Topic::layout) weaker = Fact{Trait::any_layout, fact.operand};
     if (topic == Topic::values) {
-      weaker =
-          Fact{fact.trait < Trait::extreme_values ? Trait::extreme_values : Trait::unusual_values,
-               fact.operand};
+      // Each operand's kinds of values give way to the narrowest class that holds them all.
+      weaker.facts.clear();
+      for (const Fact& one : condition.facts) {
+        const bool is_any = std::ranges::any_of(condition.facts, [&](const Fact& other) {
+          return other.operand == one.operand && !is_extreme(other.trait);
+        });
+        const Fact wider{is_any ? Trait::unusual_values : Trait::extreme_values, one.operand};
+        if (std::ranges::count(weaker.facts, wider) == 0) weaker.facts.push_back(wider);
+      }
     }
     if (fact.trait == Trait::violation) weaker = Fact{Trait::invalid_call};
   } else if (topic != Topic::attribute) {

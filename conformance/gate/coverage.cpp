@@ -6,8 +6,10 @@
 namespace gradgate {
 namespace {
 
+// Cases that were fitted to the backend say nothing of how much it takes.
 double taken_percent(const Group& group, double deviations) {
-  return 100 * share_bound(group.counts.ran(), group.counts.total(), deviations);
+  return 100 * share_bound(group.counts.ran() - group.fitted_cases + group.fitted_declined,
+                           group.counts.total() - group.fitted_cases, deviations);
 }
 
 bool is_declined(const Group& group) {
@@ -79,8 +81,8 @@ void note_lost_coverage(const Baseline& baseline, const Scope& scope, Results& r
     }
     results.unchecked.push_back(fmt::format(
         "lost coverage: {} declined {} of {} cases, and in the baseline takes at least {}%: {}",
-        group.title(), group.counts[Verdict::unsupported], group.counts.total(), *percent,
-        group.declined));
+        group.title(), group.counts[Verdict::unsupported] - group.fitted_declined,
+        group.counts.total() - group.fitted_cases, *percent, group.declined));
   }
 }
 

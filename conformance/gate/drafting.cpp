@@ -56,10 +56,7 @@ bool is_sharp(const Finding& finding) {
 // The condition, weakened or dropped if there is too little evidence that it holds on other seeds.
 std::optional<Condition> trusted(const Op& op, Condition condition, bool has_sharp_edge,
                                  bool has_many_cases) {
-  for (ValueTest& test : condition.tests) {
-    if (!test.example.empty()) return std::nullopt;  // Only an example, so it cannot be tested.
-    test.is_of_those_tried = false;
-  }
+  for (ValueTest& test : condition.tests) test.is_of_those_tried = false;
   if (std::ranges::count(condition.facts, Trait::unknown, &Fact::trait) > 0) return std::nullopt;
   const bool is_sure = has_sharp_edge && has_many_cases;
   switch (topic_of(op, condition)) {
@@ -67,10 +64,9 @@ std::optional<Condition> trusted(const Op& op, Condition condition, bool has_sha
       return has_many_cases ? condition : weakened(op, condition).value_or(condition);
     case Topic::values:
       // A fault that many kinds of values show, such as one of ties, will show in others by chance.
-      if (condition.facts.size() >= kManyKindsOfValues) {
-        return Fact{Trait::unusual_values, condition.facts[0].operand};
-      }
-      return is_sure ? condition : weakened(op, condition).value_or(condition);
+      return is_sure && condition.facts.size() < kManyKindsOfValues
+                 ? condition
+                 : weakened(op, condition).value_or(condition);
     case Topic::least_extent: {
       if (has_sharp_edge) return condition;
       const std::optional<Condition> half = weakened(op, condition);

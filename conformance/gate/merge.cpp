@@ -103,10 +103,13 @@ void require_liberties_held(const Baseline& baseline, const Results& results) {
 }
 
 Selection selection_of(const Options& options) {
-  Selection selection{values_of(options, "--op"),
-                      {},
-                      join(values_of(options, "--shape"), ""),
-                      values_of(options, "--attr")};
+  Selection selection{
+      values_of(options, "--op"),
+      {},
+      join(values_of(options, "--shape"), ""),
+      values_of(options, "--attr"),
+      {join(values_of(options, "--shapes"), ""), join(values_of(options, "--sizes"), ""), "",
+       !values_of(options, "--contiguous").empty()}};
   for (const std::string& name : values_of(options, "--dtype")) {
     selection.dtypes.push_back(parse_dtype(name));
   }
@@ -183,6 +186,10 @@ Options shard_options(const std::vector<BackendSource>& backends, const RunOptio
   Options all = {{"--op", options.selection.ops}, {"--attr", options.selection.attributes}};
   for (const BackendSource& backend : backends) all["--backend"].push_back(backend.name);
   for (const DType dtype : options.selection.dtypes) all["--dtype"].push_back(name_of(dtype));
+  const ConstraintText& takes = options.selection.takes;
+  if (!takes.shapes.empty()) all["--shapes"] = {takes.shapes};
+  if (!takes.sizes.empty()) all["--sizes"] = {takes.sizes};
+  if (takes.is_dense_only) all["--contiguous"] = {"true"};
   if (!options.selection.shape.empty()) all["--shape"] = {options.selection.shape};
   if (options.cases) all["--cases"] = {std::to_string(*options.cases)};
   if (options.seconds) all["--time"] = {real_text(*options.seconds)};

@@ -18,6 +18,7 @@ struct Progress {
   Counts counts;
   std::optional<std::int64_t> planned;  // Unknown where only time ends the run.
   bool is_shrinking = false;
+  std::int64_t variations = 0;  // The cases that shrinking and diagnosis have tried.
 };
 
 struct RunOptions {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "conformance/files/files.hpp"
 #include "conformance/search/selection.hpp"
 #include "reference/core/errors.hpp"
 #include "reference/core/text.hpp"
@@ -165,12 +166,15 @@ std::string draws_of(const SelectedOp& selected, const std::string& level) {
       text += " --attr " + name + "=" + attribute_text(value);
     }
   }
+  if (!selected.takes.shapes.empty()) text += " --shapes " + shell_word(selected.takes.shapes);
+  if (!selected.takes.sizes.empty()) text += " --sizes " + shell_word(selected.takes.sizes);
+  if (selected.takes.is_dense_only) text += " --contiguous";
   return text;
 }
 
 bool Scope::draws_in_full(const std::string& op, const std::string& dtype) const {
   const SelectedOp* selected = find(op, dtype);
-  return selected != nullptr && !selected->pins.shape && selected->pins.extents.empty() &&
+  return selected != nullptr && !selected->pins.has_extents() && !selected->pins.constraints &&
          selected->pins.attributes.empty();
 }
 

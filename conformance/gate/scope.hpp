@@ -30,7 +30,7 @@ struct Scope {
   // Empty if the group's cases were not drawn.
   std::string draws_of(const Group& group, const std::string& level) const;
 
-  // False if --shape or --attr restricts the group, whose cases are then not representative.
+  // False if a pin or a constraint restricts the group, whose cases are then not representative.
   bool draws_in_full(const std::string& op, const std::string& dtype) const;
 
   const SelectedOp* find(const std::string& op, const std::string& dtype) const;

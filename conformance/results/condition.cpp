@@ -21,6 +21,8 @@ constexpr std::pair<Trait, std::string_view> kWords[] = {
     {far_offsets, " has offsets past 2^31"},
     {broadcast, " is broadcast"},
     {unit_stride, " has an unusual stride on an axis of extent 1"},
+    {channels_last, " is channels-last"},
+    {transposed, " is transposed"},
     {strided, " is not dense"},
     {misaligned, " is misaligned"},
     {any_layout, " is not dense and aligned"},
@@ -35,11 +37,14 @@ constexpr std::pair<Trait, std::string_view> kWords[] = {
     {offset, " has a mean far larger than its spread"},
     {inconsistent, " is not what the forward would save"},
     {positive, " is all positive"},
+    {negative, " is all negative"},
     {zeros, " holds exact zeros"},
     {exact_sums, " holds values that repeat and add exactly"},
     {constant, " is constant"},
     {sorted, " is sorted"},
     {empty, " is empty"},
+    {ignored_rows, " has rows that are ignored"},
+    {one_index, " repeats one index"},
     {drawn_as, " is drawn as "},
     {extreme_values, " holds extreme values"},
     {unusual_values, " holds unusual values"}};
@@ -64,7 +69,6 @@ std::vector<std::string> split_at(std::string_view text, std::string_view separa
 
 std::string text_of(const ValueTest& test) {
   const std::string start = join(test.factors, " * ") + " is ";
-  if (!test.example.empty()) return start + "like " + test.example + ", not like " + test.values[0];
   return start + (test.is_negated ? "not " : "") + std::string(kRelations[test.relation]) +
          join(test.values, " or ") + std::string(test.is_of_those_tried ? kOfThoseTried : "");
 }
@@ -79,7 +83,7 @@ std::optional<ValueTest> parse_test(std::string_view text) {
     if (is_there) text.remove_prefix(words.size());
     return is_there;
   };
-  if (take("like ")) return std::nullopt;
+  if (take("like ")) return std::nullopt;  // The first release gave examples, which test nothing.
   test.is_negated = take("not ");
   for (const auto relation : {ValueTest::at_least, ValueTest::at_most, ValueTest::multiple}) {
     if (test.relation == ValueTest::equal && take(kRelations[relation])) test.relation = relation;

@@ -23,6 +23,8 @@ enum class Trait : std::uint8_t {
   far_offsets,
   broadcast,
   unit_stride,
+  channels_last,
+  transposed,
   strided,
   misaligned,
   any_layout,
@@ -38,11 +40,14 @@ enum class Trait : std::uint8_t {
   offset,
   inconsistent,
   positive,
+  negative,
   zeros,
   exact_sums,
   constant,
   sorted,
   empty,
+  ignored_rows,
+  one_index,
   drawn_as,
   extreme_values,
   unusual_values
@@ -71,7 +76,6 @@ struct ValueTest {
   std::vector<std::string> values;  // It holds for any of them.
   bool is_negated = false;
   bool is_of_those_tried = false;  // Other values than were tried may fail too.
-  std::string example;             // If set, it is shown in place of a long list of values.
 
   bool operator==(const ValueTest&) const = default;
 };

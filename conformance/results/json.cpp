@@ -142,6 +142,15 @@ void transfer(Slot slot, Liberties& liberties) {
   slot.required("function_ulps", liberties.function_ulps);
 }
 
+void transfer(Slot slot, Reached& reached) {
+  slot.required("extents", reached.extents).required("largest", reached.largest);
+  slot.required("layouts", reached.layouts).required("values", reached.values);
+  slot.required("options", reached.options);
+  const auto is_range = [](const auto& axis) { return axis.second.size() == 2; };
+  slot.require(std::ranges::all_of(reached.extents, is_range),
+               "an axis needs a least and a most extent");
+}
+
 void transfer(Slot slot, Group& group) {
   slot.required("backend", group.backend).required("op", group.op).required("dtype", group.dtype);
   transfer(slot, group.counts);
@@ -156,6 +165,11 @@ void transfer(Slot slot, Group& group) {
   slot.optional("accuracy", group.accuracy).optional("allowed", group.allowed);
   slot.optional("replayed", group.replayed).optional("skipped", group.skipped);
   slot.optional("mended", group.fixed).optional("ended_early", group.ended_early);
+  slot.optional("reached", group.reached).optional("fitted_cases", group.fitted_cases);
+  slot.optional("fitted_declined", group.fitted_declined);
+  slot.require(
+      group.fitted_declined <= group.fitted_cases && group.fitted_cases <= group.counts.total(),
+      "has more fitted cases than cases");
 }
 
 void transfer(Slot slot, BackendSummary& backend) {

@@ -158,6 +158,20 @@ struct Tested {
   }
 };
 
+// What the cases were like whose numbers were compared.
+struct Reached {
+  using Extents = std::map<std::string, std::int64_t>;
+  using Kinds = std::map<std::string, std::set<std::string>>;
+
+  std::map<std::string, std::vector<std::int64_t>> extents;  // The least and the most, by axis.
+  Extents largest;  // The case whose shortest axis, apart from batches, is the longest.
+  Kinds layouts;    // By operand, in the words of conditions. Dense ones are not listed,
+  Kinds values;     // nor are plain values.
+  Kinds options;    // By attribute or setting.
+
+  bool operator==(const Reached&) const = default;
+};
+
 // The cases of one op in one type on one backend.
 struct Group {
   std::string backend;
@@ -175,6 +189,10 @@ struct Group {
   double worst_error = 0;               // Over the passing cases, as a share of the expected bound.
   std::string declined;                 // The backend's reason for its first `unsupported`.
   Accuracy accuracy;
+  Reached reached;
+  // Of its cases, those that were drawn to fit what the backend takes, and those it still declined.
+  std::int64_t fitted_cases = 0;
+  std::int64_t fitted_declined = 0;
 
   std::string allowed;             // A looser class that the baseline grants it, if any.
   std::int64_t replayed = 0;       // Of its cases, those from a corpus or the baseline.

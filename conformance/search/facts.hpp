@@ -11,9 +11,11 @@
 
 namespace gradgate {
 
-// The most unusual trait of a layout or recipe, which must differ from the default.
-Trait trait_of(const LayoutPlan& layout);
+// The most unusual trait of a recipe, which must differ from the plain one.
 Fact fact_of(const OperandRule& input, const Recipe& recipe);
+
+// What is unusual in each operand's layout and values, the most unusual first.
+std::vector<Fact> facts_of_operands(const Plan& plan);
 
 bool is_related(ValueTest::Relation relation, double value, double other);
 std::string shown_value(const AttributeValue& value);  // In the form that ValueTest uses.
@@ -33,6 +35,12 @@ class Facts {
   bool meet(const Condition& condition) const;
   bool meet_all(const Conditions& conditions) const;
 
+  // Of an attribute, or of a product of axes. Empty if the case has none such.
+  std::optional<std::string> value_of(const AxisNames& factors) const;
+
+  // Those of this operand, or of any if the name is empty. The most unusual come first.
+  std::vector<Fact> about(const std::string& operand, bool (*is_wanted)(Trait)) const;
+
   std::size_t fact_count() const { return facts_.size(); }  // The plainest case has the fewest.
 
   // Also true if the facts are unknown. With extreme inputs, error sizes are not comparable.
@@ -40,7 +48,7 @@ class Facts {
 
  private:
   bool pass(const ValueTest& test) const;
-  void add_values(const Fact& fact);
+  void add_attributes(const Op& op, const Attributes& attributes);
 
   std::vector<std::pair<std::string, std::string>> values_;  // Of attributes and axes.
   std::vector<Fact> facts_;

@@ -1,4 +1,4 @@
-// Draws plans with RapidCheck. Its headers stay in generator.cpp and shrink.cpp.
+// Draws plans with RapidCheck. See design.hpp for how their choices are combined.
 #pragma once
 
 #include <map>
@@ -18,12 +18,15 @@ std::int64_t default_case_count(Level level);  // For each op and type.
 
 // What the user fixed. The rest is drawn as usual.
 struct Pins {
-  std::map<std::string, std::vector<AttributeValue>> attributes;  // The values to draw from.
-  std::optional<Shape> shape;  // Extents of the op's leading axes, in order.
-  Extents extents;             // Extents by axis name, as an alternative.
+  AttributeChoices attributes;  // The values to draw from.
+  std::optional<Shape> shape;   // Extents of the op's leading axes, in order.
+  Extents extents;              // Extents by axis name, as an alternative.
+  std::optional<Constraints> constraints;
+
+  bool has_extents() const { return shape || !extents.empty(); }
 };
 
-// Thrown when no case of an op satisfies --shape or --attr.
+// Thrown when no case of an op satisfies the pins.
 struct NoCaseError : InputError {
   NoCaseError(const std::string& option, const std::string& which)
       : InputError("--" + option + " fits no case of " + which), cases(which) {}
@@ -41,12 +44,16 @@ class Generator {
   // Throws a NoCaseError if no case of the op fits the pins.
   Generator(const Op& op, DType dtype, Level level, const Pins& pins, std::uint64_t seed);
 
+  Generator constrained(const Constraints& further) const;  // Throws as the constructor does.
+
   // Depends on the constructor's arguments and the index alone, and is safe from any thread.
   Plan draw(std::int64_t index) const;
 
  private:
   struct State;
-  std::shared_ptr<const State> state_;
+  explicit Generator(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<State> state_;
 };
 
 }  // namespace gradgate

@@ -1,6 +1,7 @@
 #include "conformance/search/investigation.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "conformance/cases/case_id.hpp"
 #include "conformance/search/pattern.hpp"
@@ -33,12 +34,14 @@ struct Cluster {
 class Investigator {
  public:
   Investigator(Checker& checker, Timeouts& timeouts, const PlanSource& plans,
-               const Failures& failures, Counts& counts, std::vector<FoundCase>& found)
+               const Failures& failures, Counts& counts, Effort effort,
+               std::vector<FoundCase>& found)
       : checker_(checker),
         timeouts_(timeouts),
         plans_(plans),
         failures_(failures),
         counts_(counts),
+        effort_(std::move(effort)),
         found_(found) {}
 
   void study(const Symptom& symptom, const Failures::Kind& kind) {
@@ -47,18 +50,25 @@ class Investigator {
     for (const Failures::Entry& entry : kind.entries) {
       const Plan plan = plans_(entry.index);
       const Facts facts(plan);
-      const auto explains = [&](const Cluster& cluster) {
+      const auto is_like = [&](const Cluster& cluster) {
         const auto shows = [&](auto& output) { return failures_.has_evidence_on(entry, output); };
         return cluster.symptom.is_like(symptom.verdict, symptom.check) &&
-               std::ranges::any_of(cluster.outputs, shows) &&
-               facts.meet_all(cluster.trigger.conditions());
+               std::ranges::any_of(cluster.outputs, shows);
       };
-      if (const auto cluster = std::ranges::find_if(clusters_, explains);
-          cluster != clusters_.end()) {
+      auto cluster = std::ranges::find_if(clusters_, [&](const Cluster& one) {
+        return is_like(one) && facts.meet_all(one.trigger.conditions());
+      });
+      // A least extent may tell two faults apart, but only once there are two.
+      if (cluster == clusters_.end() && shrunk > 1) {
+        cluster = std::ranges::find_if(
+            clusters_, [&](Cluster& one) { return is_like(one) && one.trigger.stretch_to(facts); });
+      }
+      const int most_shrunk =
+          kind.first_outcome.exceeded_limit || effort_.left <= 0 ? 1 : kMostShrunkForEachSymptom;
+      if (cluster != clusters_.end()) {
         ++found_[cluster->finding].finding.cases;
         found_[cluster->finding].indices.push_back(entry.index);
-      } else if (latest &&
-                 shrunk >= (kind.first_outcome.exceeded_limit ? 1 : kMostShrunkForEachSymptom)) {
+      } else if (latest && shrunk >= most_shrunk) {
         ++found_[*latest].finding.cases;
         ++found_[*latest].finding.unexplained_cases;
         found_[*latest].indices.push_back(entry.index);
@@ -66,6 +76,17 @@ class Investigator {
         found_[*finding].indices.push_back(entry.index);
         latest = finding;
         ++shrunk;
+      }
+    }
+  }
+
+  void state_triggers() {
+    for (const Cluster& cluster : clusters_) {
+      Finding& finding = found_[cluster.finding].finding;
+      finding.trigger = cluster.trigger.conditions();
+      if (const Conditions values = cluster.trigger.aggravating(); !values.empty()) {
+        finding.diagnosis.push_back("it shows most readily when " +
+                                    join(texts_of(values), ", and "));
       }
     }
   }
@@ -97,7 +118,7 @@ class Investigator {
 
     const bool is_erratic = original.repeats > 1 || symptom.check == Check::determinism;
     const int tries = is_erratic ? kTriesWhenErratic : 1;
-    Prober shrinker(checker_, timeouts_, symptom, tries, failures_.is_known);
+    Prober shrinker(checker_, timeouts_, symptom, tries, failures_.is_known, effort_);
     Sample small = reproduce(
         shrink(plan, [&](const Plan& other) { return shrinker.probe(other) == Probe::fails; }),
         symptom);
@@ -112,8 +133,8 @@ class Investigator {
       ++counts_[*arbitrated];
       return std::nullopt;
     }
-    Prober diagnoser(checker_, timeouts_, symptom, tries, failures_.is_known);
-    return record(symptom, Trigger(small.plan, plan, diagnoser), original, small,
+    Prober diagnoser(checker_, timeouts_, symptom, tries, failures_.is_known, effort_);
+    return record(symptom, Trigger(small.plan, plan, plans_, diagnoser), original, small,
                   arbitrated == symptom.verdict);
   }
 
@@ -133,9 +154,7 @@ class Investigator {
     for (Cluster& cluster : clusters_) {
       if (cluster.symptom.is_shown_by(small.outcome) &&
           cluster.trigger.merge(trigger, small.plan, original.plan)) {
-        Finding& finding = found_[cluster.finding].finding;
-        finding.trigger = cluster.trigger.conditions();
-        ++finding.cases;
+        ++found_[cluster.finding].finding.cases;
         cluster.outputs.push_back(symptom.output);
         return cluster.finding;
       }
@@ -155,7 +174,6 @@ class Investigator {
     found.facts = Facts(small.plan);
     found.finding.maps = std::move(maps);
     found.finding.first_case_id = case_id(original.trial.description);
-    found.finding.trigger = trigger.conditions();
     found.finding.diagnosis = std::move(diagnosis);
     found.finding.confirmed = is_confirmed;
     if (small.repeats > 1 || symptom.check == Check::determinism) found.repeats = kMostRepeats;
@@ -182,11 +200,15 @@ class Investigator {
     }
     // A shrunk case barely fails, so any looser bound explains it. Require the original case too.
     const auto explanation = looser_explanation(small.trial, small.outcome, standard);
+    const std::optional<Mismatch>& worst = small.outcome.evidence.front().worst;
+    // A looser class would only leave a NaN unjudged.
+    const bool is_nan = worst && std::isnan(worst->got);
     if (!explanation.empty() &&
         !looser_explanation(original.trial, original.outcome, standard).empty()) {
       phrases.push_back(explanation.front());
     } else if (const auto phrase = failures_.explaining_class(description.dtype);
-               phrase && small.outcome.was_judged && small.outcome.verdict == Verdict::fail) {
+               phrase && !is_nan && small.outcome.was_judged &&
+               small.outcome.verdict == Verdict::fail) {
       // One case seldom has power under a looser class, so use the evidence of all failing cases.
       phrases.push_back(*phrase);
     }
@@ -216,6 +238,7 @@ class Investigator {
   const PlanSource& plans_;
   const Failures& failures_;
   Counts& counts_;
+  Effort effort_;
   std::vector<FoundCase>& found_;
   std::vector<Cluster> clusters_;
   std::map<Symptom, std::size_t> unrepeatable_;
@@ -254,18 +277,20 @@ bool Failures::has_evidence_on(const Entry& entry, const std::string& output) co
 }
 
 std::vector<FoundCase> investigate(Checker& checker, Timeouts& timeouts, const PlanSource& plans,
-                                   Failures& failures, Counts& counts) {
-  // The most frequent symptom first, since its trigger explains most of the others' cases.
+                                   Failures& failures, Counts& counts, Effort effort) {
+  // The most frequent failure first, since its trigger explains most of the others' cases.
   std::vector<const std::pair<const Symptom, Failures::Kind>*> order;
   for (auto& entry : failures.kinds) {
     std::ranges::sort(entry.second.entries, {}, &Failures::Entry::index);
     order.push_back(&entry);
   }
-  std::ranges::stable_sort(order, std::greater(),
-                           [](auto* entry) { return entry->second.entries.size(); });
+  std::ranges::stable_sort(order, std::greater(), [](auto* entry) {
+    return std::pair(entry->first.verdict == Verdict::fail, entry->second.entries.size());
+  });
   std::vector<FoundCase> found;
-  Investigator investigator(checker, timeouts, plans, failures, counts, found);
+  Investigator investigator(checker, timeouts, plans, failures, counts, std::move(effort), found);
   for (const auto* entry : order) investigator.study(entry->first, entry->second);
+  investigator.state_triggers();
   return found;
 }
 

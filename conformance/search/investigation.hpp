@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "conformance/search/found_case.hpp"
-#include "conformance/search/prober.hpp"
+#include "conformance/search/trigger.hpp"
 
 namespace gradgate {
 
@@ -40,11 +40,9 @@ class Failures {
   ClassMet class_met_;
 };
 
-using PlanSource = std::function<Plan(std::int64_t)>;
-
 // Corrects the counts where the arbiter overrules a verdict.
 std::vector<FoundCase> investigate(Checker& checker, Timeouts& timeouts, const PlanSource& plans,
-                                   Failures& failures, Counts& counts);
+                                   Failures& failures, Counts& counts, Effort effort);
 
 // One finding for each symptom, as it first appeared, for when there is no time to investigate.
 std::vector<FoundCase> uninvestigated(const PlanSource& plans, const Failures& failures);

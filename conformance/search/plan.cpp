@@ -13,9 +13,11 @@ std::vector<std::size_t> axis_order(std::uint32_t order, std::size_t rank) {
   std::vector<std::size_t> axes(rank);
   std::iota(axes.begin(), axes.end(), 0);
   if (order == 0 || rank < 2) return axes;
-  if (order == 1) {
+  if (order == LayoutPlan::kChannelsLast) {
     std::rotate(axes.begin() + 1, axes.begin() + 2, axes.end());
-  } else if (order == 2) {
+  } else if (order == LayoutPlan::kTransposed) {
+    std::swap(axes[rank - 2], axes[rank - 1]);
+  } else if (order == 4) {
     std::rotate(axes.begin() + 1, axes.end() - 1, axes.end());
   } else if (order == 3) {
     std::reverse(axes.begin(), axes.end());
@@ -31,6 +33,35 @@ Attributes drawn(const std::vector<AttributeRule>& rules, const Attributes& all)
   Attributes some;
   for (const AttributeRule& rule : rules) some.set(rule.name, all.at(rule.name));
   return some;
+}
+
+std::vector<Axis> free_axes(const Plan& plan, AxisTies& ties) {
+  std::vector<Axis> axes = plan.op->cases.axes(plan.attributes);
+  for (const Constraints& one : plan.all_constraints()) {
+    one.narrow(*plan.op, plan.dtype, plan.attributes, axes, ties);
+  }
+  return axes;
+}
+
+bool meets(const Plan& plan, const Constraints& some, const Extents& extents,
+           const TensorTypes& types) {
+  for (std::size_t operand = 0; operand < plan.layouts.size(); ++operand) {
+    if (plan.layouts[operand] != LayoutPlan() &&
+        some.dense_operands.contains(plan.operand_name(operand))) {
+      return false;
+    }
+  }
+  return some.takes(*plan.op, plan.attributes, extents, types);
+}
+
+TensorTypes input_types_of(const Plan& plan, const Extents& extents) {
+  if (plan.op->reader) return {};
+  TensorTypes types = plan.op->drawn_types(plan.dtype, plan.attributes, extents);
+  for (std::size_t input = 0; input < types.size(); ++input) {
+    if (plan.recipes[input].distribution == Distribution::empty) types[input].shape = {0};
+    element_count(types[input].shape);
+  }
+  return types;
 }
 
 }  // namespace
@@ -63,6 +94,67 @@ Plan Plan::simplest(const Op& op, DType dtype) {
   return plan;
 }
 
+Plan Plan::constrained(const Constraints& further) const {
+  std::vector<Constraints> all(all_constraints().begin(), all_constraints().end());
+  all.push_back(further);
+  Plan plan = *this;
+  plan.constraints = std::make_shared<const std::vector<Constraints>>(std::move(all));
+  return plan;
+}
+
+std::span<const Constraints> Plan::all_constraints() const {
+  return constraints ? *constraints : std::span<const Constraints>();
+}
+
+bool Plan::fits(const Constraints& some) const {
+  const Extents all = all_extents();
+  return meets(*this, some, all, input_types_of(*this, all));
+}
+
+std::vector<Axis> Plan::axes() const {
+  AxisTies ties;
+  return free_axes(*this, ties);
+}
+
+Extents Plan::all_extents() const {
+  AxisTies ties;
+  Extents all;
+  for (const Axis& axis : free_axes(*this, ties)) all[axis.name] = extent(axis.name);
+  for (const auto& [follower, leader] : ties) all[follower] = all.at(leader);
+  return all;
+}
+
+double Plan::work() const {
+  constexpr double kTermsForEachStep = 48;
+  try {
+    const Extents all = all_extents();
+    double total = op->cases.further_work ? op->cases.further_work(attributes, all) : 0;
+    if (op->reader) {
+      return std::accumulate(all.begin(), all.end(), 1.0, [](double product, const auto& one) {
+        return product * static_cast<double>(one.second);
+      });
+    }
+    const TensorTypes types = input_types_of(*this, all);
+    for (const TensorType& type : types) total += static_cast<double>(element_count(type.shape));
+    for (const OutputType& type : op->infer(attributes, types)) {
+      total += static_cast<double>(element_count(type.shape));
+    }
+    return total +
+           (op->multiply_adds ? op->multiply_adds(attributes, types) / kTermsForEachStep : 0);
+  } catch (const InputError&) {
+    return HUGE_VAL;
+  }
+}
+
+bool Plan::makes_a_case() const {
+  try {
+    to_case();
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 std::int64_t Plan::extent(const std::string& axis) const {
   const auto found = extents.find(axis);
   return found == extents.end() ? 1 : found->second;
@@ -74,10 +166,13 @@ const std::string& Plan::operand_name(std::size_t layout) const {
 }
 
 Case Plan::to_case() const {
-  Extents all;
-  for (const Axis& axis : axes()) all[axis.name] = extent(axis.name);
+  const Extents all = all_extents();
   if (op->cases.allows && !op->cases.allows(dtype, attributes)) {
     throw InputError("these attributes make no case of " + op->name);
+  }
+  TensorTypes types = input_types_of(*this, all);
+  for (const Constraints& one : all_constraints()) {
+    if (!meets(*this, one, all, types)) throw InputError("the kernel does not take this case");
   }
   const Violation breach = violation ? op->cases.violations[*violation] : Violation();
   Case result{
@@ -89,11 +184,6 @@ Case Plan::to_case() const {
     return result;
   }
 
-  TensorTypes types = op->drawn_types(dtype, attributes, all);
-  for (std::size_t input = 0; input < types.size(); ++input) {
-    if (recipes[input].distribution == Distribution::empty) types[input].shape = {0};
-    element_count(types[input].shape);
-  }
   const std::vector<OutputType> outputs = op->infer(attributes, types);
   if (breach.apply) breach.apply(types);
 
@@ -121,6 +211,48 @@ Case Plan::to_case() const {
   }
   validate(result);
   return result;
+}
+
+std::string Option::name() const {
+  return component ? attribute + "[" + std::to_string(*component) + "]" : attribute;
+}
+
+AttributeValue Option::get(const Attributes& attributes) const {
+  return component ? attributes.integers(attribute).at(*component) : attributes.at(attribute);
+}
+
+void Option::set(Attributes& attributes, const AttributeValue& value) const {
+  if (!component) return attributes.set(attribute, value);
+  std::vector<std::int64_t> pair = attributes.integers(attribute);
+  pair.at(*component) = std::get<std::int64_t>(value);
+  attributes.set(attribute, std::move(pair));
+}
+
+std::vector<Option> options_of(const std::vector<AttributeRule>& rules,
+                               const AttributeChoices& pinned) {
+  std::vector<Option> options;
+  for (const AttributeRule& rule : rules) {
+    Option option{rule.name, std::nullopt, rule.hides_outputs};
+    const auto add = [&](const AttributeValue& value) {
+      const std::size_t place =
+          std::ranges::find_if(option.values, std::bind_front(is_same_value, value)) -
+          option.values.begin();
+      if (place == option.values.size()) option.values.push_back(value);
+      option.weights.resize(option.values.size());
+      ++option.weights[place];
+    };
+    const auto pin = pinned.find(rule.name);
+    if (pin != pinned.end() || rule.length != 2) {
+      std::ranges::for_each(pin == pinned.end() ? rule.choices : pin->second, add);
+    } else {
+      for (const AttributeValue& pair : rule.choices)
+        std::ranges::for_each(std::get<std::vector<std::int64_t>>(pair), add);
+      options.emplace_back(option).component = 0;
+      option.component = 1;
+    }
+    options.push_back(std::move(option));
+  }
+  return options;
 }
 
 }  // namespace gradgate

@@ -7,12 +7,15 @@
 namespace gradgate {
 namespace {
 
-constexpr std::int64_t kElementsForEachUnit = 2000;
-constexpr std::int64_t kLargestCaseCost = 40;
-constexpr std::int64_t kRestartCost = 10;
-constexpr std::int64_t kRunawayCost = 250;
-constexpr int kSeedsForAPass = 3;
-constexpr int kSmallCasesForAPassByLuck = 48;
+constexpr std::int64_t kStageBudget = 1500;
+constexpr std::int64_t kLeastStageBudget = 400;
+constexpr double kWorkForEachUnit = 6000;
+constexpr double kLargestCaseCost = 60;
+constexpr std::int64_t kRestartCost = 5;
+constexpr std::int64_t kRunawayCost = 150;
+constexpr std::int64_t kImpreciseCostFactor = 2;  // Right kernels have such findings too.
+constexpr int kSeedsToBeSteady = 5;
+constexpr int kSeedsForAPassByLuck = 16;
 
 bool is_numeric(Check check) { return check == Check::value || check == Check::exact; }
 
@@ -40,8 +43,18 @@ Probe Prober::probe(const Plan& plan) {
   } catch (const InputError&) {
     return Probe::unknown;
   }
-  budget_ -=
-      std::min(kLargestCaseCost, 1 + trial.description.largest_operand() / kElementsForEachUnit);
+  // A case that does not ask for the output says nothing of it.
+  const Case& description = trial.description;
+  for (std::size_t output = 0; output < description.outputs.size(); ++output) {
+    const bool is_left_out =
+        !description.outputs[output].type.is_defined && !description.is_invalid;
+    if (is_left_out && symptom_.check != Check::memory &&
+        plan.op->outputs[output].name == symptom_.output) {
+      return Probe::unknown;
+    }
+  }
+  spend(static_cast<std::int64_t>(std::min(kLargestCaseCost, 1 + plan.work() / kWorkForEachUnit)));
+  if (effort_.on_case) effort_.on_case();
   for (int attempt = 0; attempt < tries_; ++attempt) {
     Outcome outcome;
     try {
@@ -49,23 +62,22 @@ Probe Prober::probe(const Plan& plan) {
     } catch (const InputError&) {
       return Probe::unknown;  // The change altered whether the inputs' content is valid.
     }
-    budget_ -= outcome.exceeded_limit          ? kRunawayCost
-               : outcome.check == Check::crash ? kRestartCost
-                                               : 0;
+    spend(outcome.exceeded_limit ? kRunawayCost : outcome.check == Check::crash ? kRestartCost : 0);
     if (outcome.is_finding() && is_known_ && is_known_(plan, outcome)) return Probe::unknown;
-    if (symptom_.is_shown_by(outcome)) return Probe::fails;
-    if (outcome.verdict != Verdict::pass) return Probe::unknown;
+    if (symptom_.is_shown_by(outcome)) {
+      shows_without_power_ |= outcome.was_judged && outcome.tested.conclusive == 0;
+      return Probe::fails;
+    }
+    const bool is_like_a_pass = shows_without_power_ && outcome.verdict == Verdict::inconclusive;
+    if (outcome.verdict != Verdict::pass && !is_like_a_pass) return Probe::unknown;
   }
   return Probe::passes;
 }
 
 Probe Prober::probe_thoroughly(Plan plan) {
   Probe result = Probe::unknown;
-  const std::int64_t budget_at_end = budget_ - kSmallCasesForAPassByLuck;
-  const auto wants_more = [&](int attempt) {
-    return depends_on_luck_ && attempt < kSmallCasesForAPassByLuck && budget_ > budget_at_end;
-  };
-  for (int attempt = 0; attempt < kSeedsForAPass || wants_more(attempt); ++attempt, ++plan.seed) {
+  for (int attempt = 0; attempt < (depends_on_luck_ ? kSeedsForAPassByLuck : 1);
+       ++attempt, ++plan.seed) {
     const Probe one = probe(plan);
     if (one == Probe::fails) return one;
     if (one == Probe::passes) result = one;
@@ -73,12 +85,21 @@ Probe Prober::probe_thoroughly(Plan plan) {
   return result;
 }
 
-void Prober::detect_seed_dependence(Plan plan) {
-  if (symptom_.check != Check::value) return;
-  for (int attempt = 0; attempt < kSeedsForAPass && !depends_on_luck_; ++attempt) {
+bool Prober::fails_on_every_seed(Plan plan) {
+  // Only wrong numbers come and go with the values, and other failures are costly to repeat.
+  for (int attempt = 0; attempt < kSeedsToBeSteady && symptom_.check == Check::value; ++attempt) {
     ++plan.seed;
-    depends_on_luck_ = probe(plan) != Probe::fails;
+    if (probe(plan) != Probe::fails) return false;
   }
+  return true;
+}
+
+void Prober::renew_budget() { budget_ = std::clamp(effort_.left, kLeastStageBudget, kStageBudget); }
+
+void Prober::spend(std::int64_t cost) {
+  if (symptom_.verdict == Verdict::imprecise) cost *= kImpreciseCostFactor;
+  budget_ -= cost;
+  effort_.left -= cost;
 }
 
 }  // namespace gradgate

@@ -36,36 +36,51 @@ enum class Probe : std::uint8_t {
 // Whether the baseline already lists a failure. May be empty.
 using IsKnown = std::function<bool(const Plan&, const Outcome&)>;
 
+// What a group's investigation may still spend, in small cases. Counting work, not time, keeps the
+// results the same on every machine.
+struct Effort {
+  std::int64_t left = 0;
+  std::function<void()> on_case;  // For showing progress. May be empty.
+};
+
 class Prober {
  public:
   // Each probe runs up to `tries` times, for intermittent failures. A known failure gives
   // Probe::unknown, so that a new fault cannot shrink into a known one.
-  Prober(Checker& checker, Timeouts& timeouts, Symptom symptom, int tries, IsKnown is_known)
+  Prober(Checker& checker, Timeouts& timeouts, Symptom symptom, int tries, IsKnown is_known,
+         Effort& effort)
       : checker_(checker),
         timeouts_(timeouts),
         symptom_(std::move(symptom)),
         tries_(tries),
-        is_known_(std::move(is_known)) {}
+        is_known_(std::move(is_known)),
+        effort_(effort) {
+    renew_budget();
+  }
 
   Probe probe(const Plan& plan);
 
-  // Tries several seeds and fails if any does, since rounding errors vary with the values.
+  // After expect_luck, it tries several seeds and fails if any does.
   Probe probe_thoroughly(Plan plan);
+  bool fails_on_every_seed(Plan plan);
+  void expect_luck() { depends_on_luck_ = true; }
 
-  // If this failing plan passes with another seed, probe_thoroughly tries more seeds from now on.
-  void detect_seed_dependence(Plan plan);
-
+  // Each stage of an investigation has a budget of its own.
+  void renew_budget();
   bool is_exhausted() const { return budget_ <= 0; }
 
  private:
+  void spend(std::int64_t cost);
+
   Checker& checker_;
   Timeouts& timeouts_;
   Symptom symptom_;
   int tries_;
   IsKnown is_known_;
   bool depends_on_luck_ = false;
-  // In units of one small case. Counting work, not time, keeps results the same on every machine.
-  std::int64_t budget_ = 3000;
+  bool shows_without_power_ = false;  // As a NaN does. An inconclusive case is then a pass.
+  Effort& effort_;
+  std::int64_t budget_ = 0;
 };
 
 }  // namespace gradgate

@@ -113,6 +113,14 @@ std::vector<SelectedOp> select(const Catalogue& catalogue, const Selection& sele
     }
   }
   for_option("attr", [&] { pin_attributes(selection.attributes, selected_ops); });
+  if (selection.takes == ConstraintText() || selected_ops.empty()) return selected_ops;
+  std::vector<const Op*> ops;
+  for (SelectedOp& selected : selected_ops) {
+    selected.pins.constraints = Constraints::parse(*selected.op, selection.takes);
+    selected.takes = selection.takes;
+    ops.push_back(selected.op);
+  }
+  require_known_names(ops, selection.takes);
   return selected_ops;
 }
 

@@ -1,4 +1,4 @@
-// Turns the user's --op, --dtype, --shape and --attr into the groups (op and type) to run.
+// Turns the user's --op, --dtype, pins and constraints into the groups (op and type) to run.
 #pragma once
 
 #include <string>
@@ -14,6 +14,7 @@ struct Selection {
   std::vector<DType> dtypes;            // Empty for all that each op has.
   std::string shape;                    // "32x64x56x56" or "N=32,C=64"; empty for any.
   std::vector<std::string> attributes;  // NAME=VALUE; a repeated name gives a choice.
+  ConstraintText takes;
 };
 
 struct SelectedOp {
@@ -21,6 +22,7 @@ struct SelectedOp {
   DType dtype;
   Pins pins;
   std::vector<std::string> patterns;  // Those of Selection::ops that chose it.
+  ConstraintText takes;               // What pins.constraints came from.
 };
 
 bool is_glob(const std::string& pattern);

@@ -7,17 +7,22 @@
 
 #include <algorithm>
 
-#include "conformance/search/plan.hpp"
+#include "conformance/search/sizes.hpp"
 
 namespace gradgate {
 namespace {
+
+std::int64_t least_of(const Axis& axis) {
+  if (!axis.is_constrained()) return 1;
+  return axis.listed.empty() ? (axis.least > 0 ? axis.least : axis.step) : axis.listed.front();
+}
 
 // The plans one step simpler than a given one, largest step first. Shrinking terminates because
 // each step lowers (size, choices, number of long axes) in lexicographic order.
 class Candidates {
  public:
   explicit Candidates(const Plan& plan)
-      : plan_(plan), plain_(Plan::simplest(*plan.op, plan.dtype)) {
+      : plan_(plan), plain_(Plan::simplest(*plan.op, plan.dtype)), axes_(plan.axes()) {
     add_leaps();
     add_smaller_extents();
     add_plainer_layouts();
@@ -36,8 +41,16 @@ class Candidates {
     if (candidate != plan_) all_.push_back(std::move(candidate));
   }
 
+  static void shorten(Plan& plan, const Axis& axis) {
+    plan.extents.erase(axis.name);
+    if (least_of(axis) != 1) plan.extents[axis.name] = least_of(axis);
+  }
+
   void add_leaps() {
-    add([](Plan& plan) { plan.extents.clear(); });
+    add([&](Plan& plan) {
+      plan.extents.clear();
+      for (const Axis& axis : axes_) shorten(plan, axis);
+    });
     add([&](Plan& plan) {
       plan.layouts = plain_.layouts;
       plan.in_place = false;
@@ -52,19 +65,19 @@ class Candidates {
 
   void add_smaller_extents() {
     // Try every axis at 1 before bisecting any, which makes the later probes cheap.
-    for (const Axis& axis : plan_.axes()) add([&](Plan& plan) { plan.extents.erase(axis.name); });
-    for (const Axis& axis : plan_.axes()) {
+    for (const Axis& axis : axes_) add([&](Plan& plan) { shorten(plan, axis); });
+    for (const Axis& axis : axes_) {
       const std::int64_t extent = plan_.extent(axis.name);
       if (extent <= 2) continue;
       const auto set = [&](std::int64_t smaller) {
-        if (axis.is_constrained()) {
-          smaller =
-              axis.least + std::max<std::int64_t>(smaller - axis.least, 0) / axis.step * axis.step;
+        if (axis.is_constrained() && !axis.allows(smaller)) {
+          smaller = smaller < least_of(axis) ? least_of(axis) : allowed_extent(axis, smaller);
         }
         if (smaller < extent) add([&](Plan& plan) { plan.extents[axis.name] = smaller; });
       };
       // Bisection alone would miss a tail fault, which depends on the remainder by vector width.
-      for (const std::int64_t small : {2, 3, 4, 5, 8, 9, 16, 17, 32, 33, 65, 129, 257}) set(small);
+      for (const std::int64_t small : {2, 3, 4, 5, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129, 257})
+        set(small);
       rc::Seq<std::int64_t> halves = rc::shrink::towards<std::int64_t>(extent, 2);
       while (const rc::Maybe<std::int64_t> smaller = halves.next()) set(*smaller);
     }
@@ -83,6 +96,9 @@ class Candidates {
       change([](LayoutPlan& layout) { layout.unit_stride.reset(); });
       change([](LayoutPlan& layout) { layout.far_bits = 0; });
       change([](LayoutPlan& layout) { layout.offset = std::min<std::int64_t>(layout.offset, 1); });
+      for (const std::uint32_t order : {LayoutPlan::kChannelsLast, LayoutPlan::kTransposed}) {
+        change([&](LayoutPlan& layout) { layout.order = std::min(layout.order, order); });
+      }
       // An inner stride of 2 is the simplest non-dense layout: it needs only one axis above 1.
       change([](LayoutPlan& layout) { layout = {.step = 2}; });
     }
@@ -103,10 +119,10 @@ class Candidates {
   }
 
   void add_plainer_attributes() {
-    for (const AttributeRule& rule : plan_.op->drawn_rules()) {
-      for (const AttributeValue& choice : rule.distinct_choices()) {
-        if (is_same_value(choice, plan_.attributes.at(rule.name))) break;
-        add([&](Plan& plan) { plan.attributes.set(rule.name, choice); });
+    for (const Option& option : options_of(plan_.op->drawn_rules(), {})) {
+      for (const AttributeValue& value : option.values) {
+        if (is_same_value(value, option.get(plan_.attributes))) break;
+        add([&](Plan& plan) { option.set(plan.attributes, value); });
       }
     }
   }
@@ -117,7 +133,7 @@ class Candidates {
     std::vector<std::string> long_axes;
     std::vector<std::string> receivers;
     std::int64_t length = 1;
-    for (const Axis& axis : plan_.axes()) {
+    for (const Axis& axis : axes_) {
       if (!axis.is_reduced) continue;
       receivers = {axis.name};  // The last axis is likeliest to survive a change of attributes.
       if (plan_.extent(axis.name) == 1) continue;
@@ -136,6 +152,7 @@ class Candidates {
 
   const Plan& plan_;
   Plan plain_;
+  std::vector<Axis> axes_;
   std::vector<Plan> all_;
 };
 

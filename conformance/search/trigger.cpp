@@ -6,180 +6,235 @@
 namespace gradgate {
 namespace {
 
-class Experiments {
- public:
-  Experiments(const Plan& shrunk, const Plan& original, Prober& prober)
-      : shrunk_(shrunk), prober_(prober) {
-    prober.detect_seed_dependence(shrunk);
-    Plan roomy = shrunk;
-    for (const Axis& axis : shrunk.axes()) {
-      if (shrunk.extent(axis.name) == 1) roomy.extents[axis.name] = 2;
-    }
-    if (roomy != shrunk && prober.probe(roomy) == Probe::fails)
-      larger_failing_plans_.push_back(roomy);
-    if (original != shrunk) larger_failing_plans_.push_back(original);
-  }
+// No run has cases here, and it is the start of a block at every level.
+constexpr std::int64_t kFirstFreshCase = 4'000'000'000;
+constexpr std::int64_t kFreshCases = 60;
+constexpr std::size_t kMostWitnesses = 8;
+constexpr double kLeastWitnessWork = 1 << 14;
+constexpr std::size_t kFewestTests = 16;  // For each topic.
+constexpr int kMostRounds = 4;
 
-  std::vector<Clause> clauses() {
-    add_call_conditions();
-    add_layout_conditions();
-    add_value_conditions();
-    add_attribute_conditions();
-    std::ranges::move(extent_conditions(shrunk_, prober_), std::back_inserter(all_));
-    return std::move(all_);
+Plan with_room(Plan plan) {
+  for (const Axis& axis : plan.axes()) {
+    if (plan.extent(axis.name) == 1) plan.extents[axis.name] = 2;
   }
+  return plan;
+}
 
- private:
-  // Whether the change removes the failure. A shrunk case is degenerate and many irrelevant changes
-  // make it pass, so the change must also stop the larger failing plans from failing.
-  template <class Change>
-  bool fixes(Change change) {
-    const auto changed = [&](Plan plan) {
-      change(plan);
-      return plan;
-    };
-    if (changed(shrunk_) == shrunk_ ||
-        prober_.probe_thoroughly(changed(shrunk_)) != Probe::passes) {
-      return false;
-    }
-    const auto still_fails = [&](const Plan& plan) {
-      return prober_.probe(changed(plan)) == Probe::fails;
-    };
-    return std::ranges::none_of(larger_failing_plans_, still_fails) && !prober_.is_exhausted();
+// Where a failure needs unusual values, those of another scenario may show it more readily.
+std::vector<Plan> with_other_values(const Plan& failing, Prober& prober) {
+  const Op& op = *failing.op;
+  const Plan plain = Plan::simplest(op, failing.dtype);
+  std::vector<Plan> found;
+  if (failing.recipes == plain.recipes || !op.cases.scenarios) return found;
+  for (const Scenario& scenario : op.cases.scenarios(failing.dtype, failing.attributes)) {
+    Plan plan = failing;
+    plan.recipes = plain.recipes;
+    for (const auto& [name, recipe] : scenario.recipes) plan.recipes[op.input_index(name)] = recipe;
+    if (plan != failing && prober.probe(plan) == Probe::fails) found.push_back(std::move(plan));
   }
+  return found;
+}
 
-  void add_validity_condition(std::size_t violation) {
-    const std::vector<Violation>& violations = shrunk_.op->cases.violations;
-    bool is_alone = true;
-    for (std::size_t other = 0; other < violations.size() && is_alone; ++other) {
-      is_alone = other == violation || fixes([&](Plan& plan) { plan.violation = other; });
-    }
-    const Fact any{Trait::invalid_call};
-    const Fact own{Trait::violation, "", violations[violation].description};
-    all_.push_back({Clause::decisive, "validity", is_alone ? own : any, any});
-  }
-
-  void add_call_conditions() {
-    if (shrunk_.violation) add_validity_condition(*shrunk_.violation);
-    if (fixes([](Plan& plan) { plan.in_place = false; })) {
-      all_.push_back({Clause::decisive, "place", Fact{Trait::in_place}});
-    }
-    if (fixes([](Plan& plan) { plan.threads = 1; })) {
-      all_.push_back({Clause::decisive, "threads", Fact{Trait::several_threads}});
-    }
-  }
-
-  void add_layout_conditions() {
-    for (std::size_t operand = 0; operand < shrunk_.layouts.size(); ++operand) {
-      if (!fixes([&](Plan& plan) { plan.layouts[operand] = {}; })) continue;
-      const std::string& name = shrunk_.operand_name(operand);
-      all_.push_back({Clause::decisive, "layout of " + name,
-                      Fact{trait_of(shrunk_.layouts[operand]), name},
-                      Fact{Trait::any_layout, name}});
-    }
-  }
-
-  void add_value_conditions() {
-    for (std::size_t input = 0; input < shrunk_.recipes.size(); ++input) {
-      const OperandRule& rule = shrunk_.op->inputs[input];
-      if (!fixes([&](Plan& plan) { plan.recipes[input] = rule.plain_values; })) continue;
-      all_.push_back(
-          {Clause::decisive, "values of " + rule.name, fact_of(rule, shrunk_.recipes[input])});
-    }
-  }
-
-  void add_attribute_conditions() {
-    constexpr std::size_t kMostListed = 6;
-    for (const AttributeRule& rule : shrunk_.op->drawn_rules()) {
-      std::vector<std::string> passing, others;
-      for (const AttributeValue& choice : rule.distinct_choices()) {
-        const bool passes = fixes([&](Plan& plan) { plan.attributes.set(rule.name, choice); });
-        (passes ? passing : others).push_back(shown_value(choice));
+// A shrunk case often fails only just, and then every change seems to matter.
+std::optional<Plan> steadier(const std::vector<Plan>& marginal, Prober& prober) {
+  for (const Plan& start : marginal) {
+    for (const std::int64_t factor : {2, 8}) {
+      for (const Axis& axis : start.axes()) {
+        Plan longer = start;
+        longer.extents[axis.name] = factor * start.extent(axis.name);
+        if (prober.fails_on_every_seed(longer)) return longer;
       }
-      if (passing.empty()) continue;
-      const std::string own = shown_value(shrunk_.attributes.at(rule.name));
-      if (std::ranges::count(others, own) == 0) others.push_back(own);  // Pinned by --attr.
-      // The choices list every possible value only for text and boolean attributes.
-      const bool is_enumerated = std::holds_alternative<bool>(rule.default_value) ||
-                                 std::holds_alternative<std::string>(rule.default_value);
-      ValueTest test{.factors = {rule.name}, .is_negated = !is_enumerated && others.size() > 1};
-      test.values = test.is_negated ? passing : others;
-      test.is_of_those_tried = !is_enumerated && !test.is_negated;
-      if (test.is_negated && passing.size() > kMostListed) test.example = own;
-      all_.push_back({Clause::attribute, rule.name, test});
     }
   }
+  return std::nullopt;
+}
 
-  const Plan& shrunk_;
-  Prober& prober_;
-  std::vector<Plan> larger_failing_plans_;  // Larger plans that also fail.
-  std::vector<Clause> all_;
-};
+using Topics = std::set<std::string>;
 
-using Names = std::set<std::string>;
-
-Names topics_of(const std::vector<Clause>& clauses, Clause::Kind kind) {
-  Names names;
+template <class Predicate>
+Topics topics_where(const std::vector<Clause>& clauses, Predicate is_wanted) {
+  Topics topics;
   for (const Clause& clause : clauses) {
-    if (clause.kind == kind) names.insert(clause.topic);
+    if (is_wanted(clause)) topics.insert(clause.topic);
   }
-  return names;
+  return topics;
 }
 
-bool is_nested(const Names& a, const Names& b) {
+bool is_nested(const Topics& a, const Topics& b) {
   return std::ranges::includes(a, b) || std::ranges::includes(b, a);
-}
-
-// A clause that is true where either is.
-Clause either(Clause first, const Clause& second) {
-  if (first.general && first.condition != second.condition) first.condition = *first.general;
-  if (first.general) return first;
-  const auto add = [](auto& parts, const auto& more) {
-    for (const auto& part : more) {
-      if (std::ranges::count(parts, part) == 0) parts.push_back(part);
-    }
-  };
-  add(first.condition.facts, second.condition.facts);
-  add(first.condition.tests, second.condition.tests);
-  return first;
 }
 
 }  // namespace
 
-Trigger::Trigger(const Plan& shrunk, const Plan& original, Prober& prober)
-    : clauses_(Experiments(shrunk, original, prober).clauses()) {}
+Trigger::Trigger(const Plan& shrunk, const Plan& original, const PlanSource& plans,
+                 Prober& prober) {
+  Plan base = shrunk;
+  is_marginal_ = !prober.fails_on_every_seed(shrunk);
+  std::vector<Plan> alike = with_other_values(shrunk, prober);
+  alike.insert(alike.begin(), shrunk);
+  const std::optional<Plan> steady = is_marginal_ ? steadier(alike, prober) : shrunk;
+  if (steady) base = *steady;
+  if (!steady) prober.expect_luck();
 
-bool Trigger::merge(const Trigger& other, const Plan& others_plan, const Plan& others_original) {
-  const Facts shrunk(others_plan), original(others_original);
-  const Names mine = topics_of(clauses_, Clause::decisive);
-  const Names theirs = topics_of(other.clauses_, Clause::decisive);
-  const bool is_same = mine.empty() && theirs.empty()
-                           ? is_nested(topics_of(clauses_, Clause::attribute),
-                                       topics_of(other.clauses_, Clause::attribute))
-                           : !mine.empty() && !theirs.empty() && is_nested(mine, theirs);
-  // If both have decisive clauses and they differ, meeting this trigger may be a coincidence.
-  const bool has_own_cause = !mine.empty() && !theirs.empty();
-  if (!is_same && (has_own_cause || !shrunk.meet_all(conditions()))) return false;
-
-  // Drop each condition that the other failing case does not meet, since it was not necessary.
-  std::vector<Clause> shared;
+  std::vector<Plan> larger;
+  if (const Plan roomy = with_room(base); roomy != base && prober.probe(roomy) == Probe::fails) {
+    larger.push_back(roomy);
+  }
+  const bool is_original_small = original.work() <= std::max(4 * base.work(), kLeastWitnessWork);
+  if (original != base && is_original_small) larger.push_back(original);
+  clauses_ = choice_clauses(base, larger, prober);
+  if (steady) std::ranges::move(extent_clauses(base, prober), std::back_inserter(clauses_));
+  // Where rounding hides a fault in smaller cases, their size is no threshold.
+  if (is_marginal_)
+    std::erase_if(clauses_, [](auto& one) { return one.kind == Clause::threshold; });
   for (const Clause& clause : clauses_) {
-    const auto its = std::ranges::find(other.clauses_, clause.topic, &Clause::topic);
-    const bool is_in_both = its != other.clauses_.end();
-    if (shrunk.meet(clause.condition) && (original.meet(clause.condition) || is_in_both)) {
-      shared.push_back(clause);
-    } else if (is_in_both && its->kind == clause.kind) {
-      if (clause.kind == Clause::decisive) shared.push_back(either(clause, *its));
-      if (clause.kind == Clause::threshold) shared.push_back(*its);
+    if (clause.kind == Clause::values) needed_values_.push_back(clause.condition);
+  }
+  for (const Plan& plan : alike) widen_to(Facts(plan));
+  widen_to(Facts(original));
+  if (clauses_.empty()) return;
+
+  prober.renew_budget();
+  std::vector<Plan> all = witnesses(base, plans, prober);
+  all.insert(all.end(), larger.begin(), larger.end());
+  all.insert(all.end(), alike.begin() + 1, alike.end());
+  all.push_back(base);
+  test(all, prober);
+}
+
+// Failing cases with fresh extents and attributes, as far as the clauses leave those free.
+std::vector<Plan> Trigger::witnesses(const Plan& shrunk, const PlanSource& plans,
+                                     Prober& prober) const {
+  const double most_work = std::max(16 * shrunk.work(), kLeastWitnessWork);
+  std::vector<Plan> found;
+  for (std::int64_t index = 0; index < kFreshCases && found.size() < kMostWitnesses; ++index) {
+    const Plan fresh = plans(kFirstFreshCase + index);
+    Plan plan = shrunk;
+    plan.attributes = fresh.attributes;
+    plan.extents = fresh.extents;
+    plan.seed = fresh.seed;
+    impose_unmet(plan, nullptr);
+    if (plan.work() <= most_work && Facts(plan).meet_all(conditions()) &&
+        prober.probe(plan) == Probe::fails) {
+      found.push_back(std::move(plan));
     }
   }
-  clauses_ = std::move(shared);
+  return found;
+}
+
+// Attributes come first, since they decide which axes there are.
+void Trigger::impose_unmet(Plan& plan, const Clause* varied) const {
+  for (const bool takes_attributes : {true, false}) {
+    const Facts facts(plan);
+    for (const Clause& clause : clauses_) {
+      if ((clause.kind == Clause::attribute) == takes_attributes &&
+          (varied == nullptr || clause.topic != varied->topic) && !facts.meet(clause.condition)) {
+        clause.impose(plan);
+      }
+    }
+  }
+}
+
+// A topic is tested again after each change to its clauses, and dropped if they never settle.
+void Trigger::test(const std::vector<Plan>& witnesses, Prober& prober) {
+  for (const std::string& topic : topics_where(clauses_, [](auto&) { return true; })) {
+    bool is_settled = false;
+    for (int round = 0; round < kMostRounds && !is_settled; ++round) {
+      const auto clause = std::ranges::find(clauses_, topic, &Clause::topic);
+      is_settled = clause == clauses_.end() || test_topic(Clause(*clause), witnesses, prober);
+    }
+    if (!is_settled || prober.is_exhausted()) {
+      std::erase_if(clauses_, [&](const Clause& one) { return one.topic == topic; });
+    }
+  }
+  std::erase_if(clauses_, [](const Clause& one) { return !one.is_confirmed; });
+}
+
+// False if some case that breaks a clause has failed.
+bool Trigger::test_topic(const Clause& varied, const std::vector<Plan>& witnesses, Prober& prober) {
+  const std::size_t choices = varied.variations.size();
+  // The first variation is the plainest, so it meets every witness. The others take turns.
+  const std::size_t repeats = choices == 0 ? 0 : std::max<std::size_t>(3, kFewestTests / choices);
+  bool has_held = true;
+  for (std::size_t choice = 0; choice < choices; ++choice) {
+    const std::size_t count = choice == 0 ? std::max(repeats, 2 * witnesses.size()) : repeats;
+    for (std::size_t turn = 0; turn < count; ++turn) {
+      // The last witness is the one that the clauses came from, and the surest to show a pass.
+      Plan plan =
+          turn == 0 ? witnesses.back() : witnesses[(choice * repeats + turn) % witnesses.size()];
+      plan.seed += turn;
+      varied.variations[choice](plan);
+      impose_unmet(plan, &varied);
+      const Facts facts(plan);
+      std::vector<Clause*> broken;
+      for (Clause& clause : clauses_) {
+        if (!facts.meet(clause.condition)) broken.push_back(&clause);
+      }
+      if (broken.empty()) break;
+      const Probe result = prober.probe(plan);
+      if (result == Probe::passes && broken.size() == 1) broken[0]->is_confirmed = true;
+      if (result == Probe::fails) widen_to(facts);
+      has_held = has_held && result != Probe::fails;
+    }
+  }
+  return has_held;
+}
+
+void Trigger::widen_to(const Facts& facts) {
+  std::vector<Clause> kept;
+  for (Clause& clause : clauses_) {
+    if (clause.widen_to(facts)) kept.push_back(std::move(clause));
+  }
+  clauses_ = std::move(kept);
+}
+
+bool Trigger::stretch_to(const Facts& facts) {
+  const auto stands = [&](auto& one) {
+    return one.kind == Clause::threshold || facts.meet(one.condition);
+  };
+  if (!std::ranges::all_of(clauses_, stands)) return false;
+  widen_to(facts);
+  return true;
+}
+
+bool Trigger::merge(const Trigger& other, const Plan& others_plan, const Plan& others_original) {
+  const auto compare = [&](auto is_wanted) {
+    return std::pair(topics_where(clauses_, is_wanted), topics_where(other.clauses_, is_wanted));
+  };
+  const auto [mine, theirs] = compare(std::mem_fn(&Clause::tells_faults_apart));
+  const auto [my_attributes, their_attributes] =
+      compare([](auto& one) { return one.kind == Clause::attribute; });
+  const auto [my_rest, their_rest] =
+      compare([](auto& one) { return one.tells_faults_apart() && one.kind != Clause::values; });
+  const Facts shrunk(others_plan);
+  const bool has_own_cause = !mine.empty() && !theirs.empty();
+  // One fault may show in several kinds of values, and a fault of rounding in any by chance.
+  const bool is_same =
+      has_own_cause ? is_nested(mine, theirs) || (!my_rest.empty() && my_rest == their_rest)
+                    : shrunk.meet_all(conditions()) ||
+                          (is_nested(my_attributes, their_attributes) &&
+                           (mine == theirs ||
+                            (my_rest == their_rest && (is_marginal_ || other.is_marginal_))));
+  if (!is_same) return false;
+  widen_to(shrunk);
+  widen_to(Facts(others_original));
   return true;
 }
 
 Conditions Trigger::conditions() const {
   Conditions all;
   for (const Clause& clause : clauses_) all.push_back(clause.condition);
+  return all;
+}
+
+Conditions Trigger::aggravating() const {
+  Conditions all = needed_values_;
+  std::erase_if(all, [&](const Condition& needed) {
+    return std::ranges::any_of(clauses_, [&](const Clause& clause) {
+      return std::ranges::count(clause.condition.facts, needed.facts[0]) > 0;
+    });
+  });
   return all;
 }
 

@@ -1,42 +1,43 @@
-// The conditions under which a failure occurs. Each is backed by a variation that passed.
+// The conditions under which a failure occurs. Each is tested on both sides before it is kept: some
+// case that breaks only that condition passed, and none that breaks it failed.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
-#include "conformance/search/facts.hpp"
-#include "conformance/search/prober.hpp"
+#include "conformance/search/clause.hpp"
 
 namespace gradgate {
 
-struct Clause {
-  enum Kind : std::uint8_t {
-    decisive,   // A layout, kind of data or remainder. These tell faults apart.
-    attribute,  // May be a cause, or may only matter because the shrunk shape is tiny.
-    threshold,  // A minimum size. For a rounding fault it varies with the values.
-  };
-  Kind kind;
-  std::string topic;  // The operand, attribute or axes that the condition is about.
-  Condition condition;
-  // A wider fact to use when two merged cases differ on this topic. Without it, both are listed.
-  std::optional<Fact> general;
-};
+using PlanSource = std::function<Plan(std::int64_t)>;
 
 class Trigger {
  public:
-  // From experiments around a failing plan, before and after shrinking.
-  Trigger(const Plan& shrunk, const Plan& original, Prober& prober);
+  // From experiments around a failing plan, before and after shrinking, and on fresh plans.
+  Trigger(const Plan& shrunk, const Plan& original, const PlanSource& plans, Prober& prober);
 
-  // If both triggers describe the same fault, keeps their common conditions and returns true.
+  // If both triggers describe the same fault, widens this one to hold for both and returns true.
   bool merge(const Trigger& other, const Plan& others_plan, const Plan& others_original);
+
+  // If a failing case misses only least extents, lowers them and returns true.
+  bool stretch_to(const Facts& facts);
 
   Conditions conditions() const;
 
- private:
-  std::vector<Clause> clauses_;
-};
+  // The kinds of values that the shrunk case needs, where the fault has also shown without them.
+  Conditions aggravating() const;
 
-// An axis gets a clause only if one simple rule fits the extents that failed and passed.
-std::vector<Clause> extent_conditions(const Plan& shrunk, Prober& prober);
+ private:
+  void test(const std::vector<Plan>& witnesses, Prober& prober);
+  bool test_topic(const Clause& varied, const std::vector<Plan>& witnesses, Prober& prober);
+  void impose_unmet(Plan& plan, const Clause* varied) const;
+  std::vector<Plan> witnesses(const Plan& shrunk, const PlanSource& plans, Prober& prober) const;
+  void widen_to(const Facts& facts);
+
+  std::vector<Clause> clauses_;
+  Conditions needed_values_;
+  bool is_marginal_ = false;  // The shrunk case fails on some seeds only.
+};
 
 }  // namespace gradgate

@@ -7,6 +7,7 @@
 #include "conformance/cases/case_id.hpp"
 #include "conformance/gate/drafting.hpp"
 #include "conformance/gate/matching.hpp"
+#include "conformance/search/reach.hpp"
 #include "conformance/session/run.hpp"
 #include "reference/core/errors.hpp"
 
@@ -19,6 +20,9 @@ constexpr int kMostRunaways = 3;
 constexpr int kMostRunawaysInUpdate = 60;
 // A known failure may come and go, and one lucky pass must not take it off the baseline.
 constexpr int kPassesToBeFixed = 20;
+// In small cases, for all of a group's findings. A baseline needs each fault told from the others.
+constexpr std::int64_t kEffort = 4000;
+constexpr std::int64_t kEffortInUpdate = 40000;
 constexpr std::size_t kMostSeparations = 4;
 // Fewer cases would make an entry too narrow for the next seed.
 constexpr std::size_t kFewestToSeparate = 10;
@@ -35,7 +39,7 @@ constexpr int kCallsToBeSteady = 4;
 GroupRun::GroupRun(const std::string& backend, const SelectedOp& selected,
                    const Generator& generator, std::string drawn_with, const RunOptions& options)
     : selected_(selected),
-      generator_(generator),
+      cases_(generator),
       options_(options),
       gate_(options.gate),
       tally_(backend, *selected.op, selected.dtype),
@@ -75,7 +79,7 @@ void GroupRun::declare(Checker& checker, std::int64_t wanted) {
   if (!is_declared_) return;
   tally_.details().wanted = wanted;
   tally_.details().declared = declaration->phrases();
-  works_in_place_ = declaration->works_in_place;
+  cases_.declare(*selected_.op, *declaration);
   if (options_.baseline != nullptr && !options_.updates_baseline && gate_.allows_liberties) {
     const std::optional<Liberties> most = options_.baseline->most_liberties(tally_.group());
     if (most && declaration->liberties.exceed(*most)) gate_.most_liberties = most;
@@ -165,19 +169,27 @@ Verdict GroupRun::replay(Checker& checker, const CaseFolder& folder, const std::
   return outcome.verdict;
 }
 
-// In-place forms are an offer, so a backend that does not take it gets the same case without.
-Plan GroupRun::plan_for(std::int64_t index) const {
-  Plan plan = generator_.draw(index);
-  plan.in_place = plan.in_place && works_in_place_;
-  return plan;
+// A backend that crashes or hangs is asked no more, and is judged on the cases as they are drawn.
+std::optional<bool> GroupRun::is_taken(Checker& checker, const Plan& plan, bool& has_broken) {
+  if (has_broken || !plan.makes_a_case() || known_.skips(plan)) return std::nullopt;
+  if (cases_.is_ruled_out(plan)) return false;
+  Case description = plan.to_case();
+  if (memory_needed(description) > static_cast<double>(gate_.memory_limit)) return std::nullopt;
+  const Answer::Status status =
+      checker.status_of(Trial::from_recipes(std::move(description)), timeouts_);
+  has_broken = status >= Answer::broke;
+  return status != Answer::unsupported;
 }
 
 PlanSource GroupRun::plans() const {
-  return [this](std::int64_t index) { return plan_for(index); };
+  return [this](std::int64_t index) { return cases_.plan(index); };
 }
 
 std::optional<Verdict> GroupRun::check(Checker& checker, std::int64_t index) {
-  const Plan plan = plan_for(index);
+  checker.set_gate(gate_);
+  bool has_broken = false;
+  cases_.prepare(index, [&](const Plan& one) { return is_taken(checker, one, has_broken); });
+  const Plan plan = cases_.plan(index);
   if (known_.skips(plan)) {
     const std::lock_guard lock(mutex_);
     ++tally_.details().skipped;
@@ -186,8 +198,11 @@ std::optional<Verdict> GroupRun::check(Checker& checker, std::int64_t index) {
   Case description = plan.to_case();
   require_memory(description, gate_.memory_limit);
   const Trial trial = Trial::from_recipes(std::move(description));
-  checker.set_gate(gate_);
-  Outcome outcome = checker.check(trial, timeouts_);
+  Outcome outcome = cases_.is_ruled_out(plan)
+                        ? Outcome{Verdict::unsupported,
+                                  Check::value,
+                                  {{"", "outside the constraints that it declares"}}}
+                        : checker.check(trial, timeouts_);
   // A known hang has shortened the wait, which must not make a slow call a new one.
   if (outcome.check == Check::timeout && known_.has_entries() &&
       !known_.covers(FailingCase::of(Facts(plan), outcome))) {
@@ -195,9 +210,15 @@ std::optional<Verdict> GroupRun::check(Checker& checker, std::int64_t index) {
     outcome = checker.check(trial, whole);
   }
   const Verdict verdict = outcome.counted_as();
+  cases_.note(index, verdict != Verdict::unsupported);
 
   const std::lock_guard lock(mutex_);
   tally_.add(index, outcome);
+  if (outcome.tested.elements > 0) add_reach(plan, tally_.details().reached);
+  if (cases_.is_fitted(index)) {
+    ++tally_.details().fitted_cases;
+    tally_.details().fitted_declined += verdict == Verdict::unsupported ? 1 : 0;
+  }
   if (!outcome.is_finding()) return verdict;
   if (known_.has_entries() || keeps_failing_cases()) {
     FailingCase failing_case = FailingCase::of(Facts(plan), outcome);
@@ -213,7 +234,8 @@ std::optional<Verdict> GroupRun::check(Checker& checker, std::int64_t index) {
   return verdict;
 }
 
-void GroupRun::investigate(Checker& checker) {
+void GroupRun::investigate(Checker& checker, std::function<void()> on_case) {
+  effort_ = {options_.updates_baseline ? kEffortInUpdate : kEffort, std::move(on_case)};
   checker.set_gate(gate_);
   found_ = findings_in(checker, failures_);
   if (options_.updates_baseline) separate_faults(checker);
@@ -244,7 +266,7 @@ std::vector<std::string> GroupRun::choose_examples(Checker& checker, const Found
   std::vector<std::tuple<bool, std::size_t, std::int64_t>> candidates;
   for (const std::int64_t index : found.indices) {
     if (!has_outputs || candidates.size() == kCandidateExamples) break;
-    const Plan plan = plan_for(index);
+    const Plan plan = cases_.plan(index);
     const std::int64_t size = plan.to_case().largest_operand();
     if (size > std::max(kLargestExample, 2 * finding.elements)) continue;
     candidates.emplace_back(size < kSmallestExample, Facts(plan).fact_count(), index);
@@ -254,7 +276,7 @@ std::vector<std::string> GroupRun::choose_examples(Checker& checker, const Found
   for (const auto& [is_small, fact_count, index] : candidates) {
     if (examples.size() > kLargerExamples) break;
     const FailingCase example = as_example(FailingCase::parse(failing_cases_.at(index)),
-                                           Trial::from_recipes(plan_for(index).to_case()));
+                                           Trial::from_recipes(cases_.plan(index).to_case()));
     if (!example.fingerprint.empty() && example.name != finding.case_id) {
       examples.push_back(example.text());
     }
@@ -265,7 +287,7 @@ std::vector<std::string> GroupRun::choose_examples(Checker& checker, const Found
 std::vector<FoundCase> GroupRun::findings_in(Checker& checker, Failures& failures) {
   Counts counts = tally_.counts();
   std::vector<FoundCase> found =
-      gradgate::investigate(checker, timeouts_, plans(), failures, counts);
+      gradgate::investigate(checker, timeouts_, plans(), failures, counts, effort_);
   tally_.counts() = counts;
   return found;
 }

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "conformance/gate/known_cases.hpp"
+#include "conformance/search/case_source.hpp"
 #include "conformance/search/investigation.hpp"
 #include "conformance/session/run.hpp"
 
@@ -35,11 +36,11 @@ class GroupRun {
   // Empty for a case that the baseline skips.
   std::optional<Verdict> check(Checker& checker, std::int64_t index);
 
-  void investigate(Checker& checker);
+  void investigate(Checker& checker, std::function<void()> on_case);
   void publish(Report& report);
 
  private:
-  Plan plan_for(std::int64_t index) const;
+  std::optional<bool> is_taken(Checker& checker, const Plan& plan, bool& has_broken);
   PlanSource plans() const;
   std::vector<FoundCase> findings_in(Checker& checker, Failures& failures);
   void separate_faults(Checker& checker);
@@ -52,12 +53,12 @@ class GroupRun {
   void sign(Finding& finding, int repeats) const;
 
   const SelectedOp& selected_;
-  const Generator& generator_;
+  CaseSource cases_;
   const RunOptions& options_;
   Gate gate_;
   Timeouts timeouts_;
   bool is_declared_ = false;
-  bool works_in_place_ = false;
+  Effort effort_;
 
   std::mutex mutex_;  // Guards the rest while cases are checked.
   Tally tally_;

@@ -198,8 +198,11 @@ class BackendRun {
          turn = next_investigated_++) {
       if (!groups_[turn].has_failures()) continue;
       stop_if_asked();
-      if (const std::lock_guard lock(mutex_); options_.progress) options_.progress(progress_);
-      groups_[turn].investigate(own);
+      groups_[turn].investigate(own, [this] {
+        const std::lock_guard lock(mutex_);
+        ++progress_.variations;
+        if (options_.progress) options_.progress(progress_);
+      });
     }
   }
 

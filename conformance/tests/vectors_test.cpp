@@ -17,6 +17,14 @@ bool is_close(double got, double right, double tolerance) {
          std::fabs(got - right) <= tolerance;
 }
 
+std::vector<std::vector<Estimate>> estimates(const Trial& trial, const Standard& standard,
+                                             Tier tier) {
+  Evaluation evaluation = standard.tightest_evaluation(trial);
+  evaluation.tier = tier;
+  return evaluate_whole(trial.description.op->mathematics, evaluation,
+                        trial.description.output_sizes());
+}
+
 // The tier for f64 runs the same mathematics element by element.
 void expect_the_scalar_estimates(const Trial& trial, const Standard& standard) {
   const Case& description = trial.description;
@@ -63,6 +71,56 @@ TEST(Vectors, CrossTheEdgesOfBlocks) {
         ":mask=bool/0/sparse:seed=1"}) {
     expect_the_scalar_estimates(Trial::from_recipes(parse_case_id(built_in_catalogue(), id)),
                                 {Precision::of(DType::f32, Arithmetic::wide)});
+  }
+}
+
+TEST(Vectors, GiveTheArbitersProductsInF64) {
+  const Trial trial = Trial::from_recipes(
+      parse_case_id(built_in_catalogue(),
+                    "v1:matmul:f64::a=f64/9x400/normal,shift=3:b=f64/400x11/normal:seed=1"));
+  const Standard standard{Precision::of(DType::f64, Arithmetic::wide)};
+  const std::vector<Estimate> fast = estimates(trial, standard, Tier::native)[0];
+  const std::vector<Estimate> slow = estimates(trial, standard, Tier::arbiter)[0];
+  for (const Estimate& right : slow) {
+    const Estimate& got = fast[right.index];
+    EXPECT_NEAR(got.value - right.value + got.remainder, right.remainder, right.error * 1e-4);
+    EXPECT_NEAR(got.error, right.error, right.error * 1e-4);
+  }
+}
+
+// Returns how many of its elements the screen has an estimate for.
+std::int64_t expect_a_sound_screen(const Trial& trial, const Standard& standard) {
+  const auto screened = estimates(trial, standard, Tier::screen);
+  const auto whole = estimates(trial, standard, Tier::native);
+  std::int64_t count = 0;
+  for (std::size_t output = 0; output < whole.size(); ++output) {
+    for (const Estimate& got : screened[output]) {
+      const Estimate& right = whole[output][got.index];
+      if (!is_bounded(got.error) || !is_bounded(right.error)) continue;
+      ++count;
+      if (std::fabs(got.value - right.value) + got.error <= right.error * (1 + 1e-4)) continue;
+      ADD_FAILURE() << case_id(trial.description) << " gives " << got.value << " within "
+                    << got.error << " in output " << output << ", not " << right.value << " within "
+                    << right.error;
+      return count;
+    }
+  }
+  return count;
+}
+
+TEST(Screens, AdmitNothingThatTheExpectedBoundDoesNot) {
+  const Selection selection{{"matmul*", "linear*", "conv*2d*", "scaled_dot*"},
+                            {DType::f32, DType::bf16}};
+  for (const SelectedOp& selected : select(built_in_catalogue(), selection)) {
+    const Generator generator(*selected.op, selected.dtype, Level::quick, {}, 4);
+    std::int64_t screened = 0;
+    for (std::int64_t index = 0; index < 100; ++index) {
+      const Case description = generator.draw(index).to_case();
+      if (description.is_invalid || description.largest_operand() == 0) continue;
+      screened += expect_a_sound_screen(Trial::from_recipes(description),
+                                        {Precision::of(selected.dtype, Arithmetic::wide)});
+    }
+    EXPECT_GT(screened, 100000) << selected.op->name;
   }
 }
 

@@ -66,11 +66,22 @@ struct Answer {
   bool has_own_clock = false;            // Timed by the backend, excluding its copies.
 };
 
+// The calls that a kernel takes, as its author writes them. docs/backends.md has the notation.
+struct ConstraintText {
+  std::string shapes;      // "B H L E, B H L E, B H L E"
+  std::string sizes;       // "E=32,64; L=64,128,..."
+  std::string attributes;  // "is_causal=true; groups=1; groups=2"
+  bool is_dense_only = false;
+
+  bool operator==(const ConstraintText&) const = default;
+};
+
 struct Declaration {
   Arithmetic arithmetic = Arithmetic::wide;
   Liberties liberties;
   bool has_atomics = false;
   bool works_in_place = false;
+  ConstraintText takes;
 
   std::vector<std::string> phrases() const;
 };

@@ -34,7 +34,9 @@ GRADGATE_ENUM(Answer::Status, ok, unsupported, invalid_argument, broke, unavaila
 GRADGATE_MESSAGE(Greeting, it.is_available, it.text, it.child)
 GRADGATE_MESSAGE(DeclarationQuery, it.op, it.dtype)
 GRADGATE_MESSAGE(Liberties, it.truncating_stores, it.tf32_products, it.function_ulps)
-GRADGATE_MESSAGE(Declaration, it.arithmetic, it.liberties, it.has_atomics, it.works_in_place)
+GRADGATE_MESSAGE(ConstraintText, it.shapes, it.sizes, it.attributes, it.is_dense_only)
+GRADGATE_MESSAGE(Declaration, it.arithmetic, it.liberties, it.has_atomics, it.works_in_place,
+                 it.takes)
 GRADGATE_MESSAGE(OperandFrame, it.name, it.type, it.strides, it.buffer, it.buffer_size, it.data,
                  it.is_sparse)
 GRADGATE_MESSAGE(Frame, it.op, it.dtype, it.attributes, it.inputs, it.outputs, it.threads,

@@ -210,6 +210,10 @@ std::vector<std::string> Declaration::phrases() const {
   if (liberties.function_ulps != kUsualFunctionUlps) {
     all.push_back("functions within " + real_text(liberties.function_ulps) + " ULPs");
   }
+  if (takes.is_dense_only) all.emplace_back("dense only");
+  for (const std::string* text : {&takes.shapes, &takes.sizes, &takes.attributes}) {
+    if (!text->empty()) all.push_back("only " + *text);
+  }
   return all;
 }
 
@@ -265,12 +269,15 @@ std::optional<Declaration> Plugin::declare(const std::string& op, DType dtype) {
     return std::nullopt;
   }
   const auto has = [&](std::uint32_t flag) { return (declared.flags & flag) != 0; };
+  const auto text = [](const char* given) { return given == nullptr ? "" : given; };
   return Declaration{
       static_cast<Arithmetic>(std::clamp<int>(declared.arithmetic, 0, GRADGATE_ARITHMETIC_NARROW)),
       {has(GRADGATE_DECLARES_TRUNCATING_STORES), has(GRADGATE_DECLARES_TF32_PRODUCTS),
        std::fmax(declared.function_ulps, kUsualFunctionUlps)},
       has(GRADGATE_DECLARES_ATOMICS),
-      has(GRADGATE_DECLARES_IN_PLACE)};
+      has(GRADGATE_DECLARES_IN_PLACE),
+      {text(declared.shapes), text(declared.sizes), text(declared.attributes),
+       has(GRADGATE_DECLARES_DENSE_ONLY)}};
 }
 
 Answer Plugin::run(const Frame& frame, std::byte* arena) {

@@ -163,7 +163,9 @@ enum {
   /* Stores 16-bit results by rounding toward zero. */
   GRADGATE_DECLARES_TRUNCATING_STORES = 4,
   /* Cuts the factors of f32 dot products to TF32's 11 bits. */
-  GRADGATE_DECLARES_TF32_PRODUCTS = 8
+  GRADGATE_DECLARES_TF32_PRODUCTS = 8,
+  /* Takes only dense, aligned, row-major tensors. See the constraints below. */
+  GRADGATE_DECLARES_DENSE_ONLY = 16
 };
 
 /* What a backend says of one op in one type. The host fills in the strictest values first. */
@@ -172,6 +174,13 @@ typedef struct gradgate_declaration {
   int32_t arithmetic;
   uint32_t flags;
   double function_ulps; /* The error of elementary functions such as rsqrt; 4 to begin with. */
+
+  /* Constraints, from which the host draws cases that the kernel takes. Each is null, or text that
+   * lives until the next call of declare. Set them only if struct_size covers them. run must still
+   * answer GRADGATE_UNSUPPORTED outside them, since a saved case can be replayed on any backend. */
+  const char* shapes;     /* Of the forward's inputs: "B H L E, B H L E, B H L E". */
+  const char* sizes;      /* For those names, or the op's axes: "E=32,64,128; L=64,128,...". */
+  const char* attributes; /* A repeated name gives a choice: "is_causal=true; scale=0; scale=1". */
 } gradgate_declaration;
 
 /* Only run is required: leave any other function null. */

@@ -70,6 +70,10 @@ struct KernelEntry {
   DType dtype;
   std::function<void(const KernelCall&)> run;
   std::uint32_t declares = 0;  // GRADGATE_DECLARES_ flags.
+  // What the kernel takes, written as in gradgate_declaration. Empty for no constraint.
+  std::string shapes = {};
+  std::string sizes = {};
+  std::string attributes = {};
 };
 
 using Kernels = std::vector<KernelEntry>;

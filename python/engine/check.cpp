@@ -2,10 +2,12 @@
 
 #include <unistd.h>
 
+#include "conformance/results/faults.hpp"
 #include "conformance/session/session.hpp"
 #include "python/engine/check_messages.hpp"
 #include "python/engine/function_op.hpp"
 #include "reference/numerics/evaluate.hpp"
+#include "reports/wording.hpp"
 
 namespace gradgate::python {
 namespace {
@@ -91,15 +93,16 @@ class CallerBackend : public Backend {
 
 DescribedOp describe(const Catalogue& pair) {
   const Op& backward = pair.back();
-  if (!backward.gradient) return {pair.front()};
-  DescribedOp described{pair.front(), backward.name, {}, backward.gradient->gradient_of};
+  if (!backward.gradient) return {pair.front(), pair.front().cases.settings};
+  DescribedOp described{
+      pair.front(), pair.front().cases.settings, backward.name, {}, backward.gradient->gradient_of};
   for (const OperandRule& output : backward.outputs) described.gradients.push_back(output.name);
   return described;
 }
 
 SessionOptions options_of(const CheckTask& task) {
   SessionOptions options;
-  options.selection = {task.ops, {}, "", task.attributes};
+  options.selection = {task.ops, {}, "", task.attributes, task.takes};
   for (const std::string& name : task.dtypes) options.selection.dtypes.push_back(parse_dtype(name));
   options.level = parse_level(task.level);
   options.seed = task.seed;
@@ -111,6 +114,25 @@ SessionOptions options_of(const CheckTask& task) {
   return options;
 }
 
+CheckFinding finding_for_python(const Finding& finding, const Trial& trial) {
+  const Case& description = trial.description;
+  CheckFinding found{finding, description.dtype, texts_of(finding.trigger), description.attributes};
+  for (std::size_t input = 0; input < trial.inputs.size(); ++input) {
+    const Layout& layout = description.inputs[input].layout;
+    found.inputs.push_back(
+        {description.op->inputs[input].name, trial.inputs[input], layout.strides, layout.offset});
+  }
+  return found;
+}
+
+std::vector<std::string> kinds_of(const Reached::Kinds& kinds, const char* separator) {
+  std::vector<std::string> texts;
+  for (const auto& [name, some] : kinds) {
+    for (const std::string& one : some) texts.push_back(name + separator + one);
+  }
+  return texts;
+}
+
 CheckOutcome outcome_of(const Report& report) {
   const Results& results = report.results;
   if (!results.errors.empty()) throw InputError(results.errors.front());
@@ -119,19 +141,20 @@ CheckOutcome outcome_of(const Report& report) {
   const Counts counts = results.summary();
   for (const Verdict verdict : kVerdicts) outcome.counts.set(name_of(verdict), counts[verdict]);
   for (const Verdict verdict : kCountedApart) outcome.counts.set(name_of(verdict), counts[verdict]);
-  for (const Group& group : results.groups)
-    outcome.groups.push_back({group.op, parse_dtype(group.dtype)});
-  for (const Report::Unsaved& found : report.cases) {
-    const Finding& finding = results.findings[found.finding];
-    const Trial& trial = found.contents.trial;
-    const Case& description = trial.description;
-    outcome.findings.push_back({finding, description.dtype,
-                                texts_of(trigger_of_fault(*description.op, finding)),
-                                description.attributes});
-    for (std::size_t input = 0; input < trial.inputs.size(); ++input) {
-      const Layout& layout = description.inputs[input].layout;
-      outcome.findings.back().inputs.push_back(
-          {description.op->inputs[input].name, trial.inputs[input], layout.strides, layout.offset});
+  for (const Group& group : results.groups) {
+    const Reached& reached = group.reached;
+    outcome.groups.push_back({group.op, parse_dtype(group.dtype),
+                              reached.extents.empty() ? "" : extents_text(reached),
+                              kinds_of(reached.layouts, " "), kinds_of(reached.values, " "),
+                              kinds_of(reached.options, "=")});
+  }
+  for (const std::vector<const Finding*>& fault : faults_of(results.findings)) {
+    for (const Finding* finding : fault) {
+      const auto found = std::ranges::find(report.cases, finding - results.findings.data(),
+                                           &Report::Unsaved::finding);
+      if (found == report.cases.end()) continue;
+      outcome.findings.push_back(finding_for_python(*finding, found->contents.trial));
+      outcome.findings.back().is_further = finding != fault.front();
     }
   }
   return outcome;

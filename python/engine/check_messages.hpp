@@ -9,6 +9,7 @@ namespace gradgate::python {
 
 struct DescribedOp {
   Signature signature;
+  std::vector<AttributeRule> settings;
   std::string backward;  // Empty if it has none.
   std::vector<std::string> gradients;
   std::vector<std::string> gradient_of;
@@ -24,6 +25,7 @@ struct CheckTask {
   int crash_log = -1;        // A descriptor, for saying on which call Python died.
 
   std::vector<std::string> ops, dtypes, attributes;
+  ConstraintText takes;
   std::optional<std::string> case_id;
   std::string level, arithmetic, out;
   std::optional<std::int64_t> cases;
@@ -45,12 +47,20 @@ struct CheckFinding {
   std::vector<std::string> trigger;
   Attributes attributes;
   std::vector<FoundInput> inputs;
+  bool is_further = false;  // It is of the same fault as the finding before it.
+};
+
+struct CheckGroup {
+  std::string op;
+  DType dtype = DType::f32;
+  std::string extents;  // In words.
+  std::vector<std::string> layouts, values, options;
 };
 
 struct CheckOutcome {
   bool passed = false;
   Attributes counts;  // By verdict.
-  std::vector<wire::DeclarationQuery> groups;
+  std::vector<CheckGroup> groups;
   std::vector<std::string> unchecked;
   std::vector<CheckFinding> findings;
 };
@@ -65,19 +75,22 @@ GRADGATE_ENUM(Check, value, exact, gradient, identity, memory, determinism, reje
 GRADGATE_MESSAGE(OperandRule, it.name, it.is_optional, it.announced_by)
 GRADGATE_MESSAGE(AttributeRule, it.name, it.torch_name, it.default_value)
 GRADGATE_MESSAGE(Signature, it.name, it.inputs, it.outputs, it.attributes)
-GRADGATE_MESSAGE(python::DescribedOp, it.signature, it.backward, it.gradients, it.gradient_of)
-GRADGATE_MESSAGE(python::ExtentRange, it.least, it.most, it.step)
-GRADGATE_MESSAGE(python::Narrowing, it.absent_inputs, it.present_inputs, it.shape, it.is_dense_only)
+GRADGATE_MESSAGE(python::DescribedOp, it.signature, it.settings, it.backward, it.gradients,
+                 it.gradient_of)
+GRADGATE_MESSAGE(python::Narrowing, it.absent_inputs, it.present_inputs)
 GRADGATE_MESSAGE(python::Modes, it.grad_modes, it.backward_freezes)
 GRADGATE_MESSAGE(python::FurtherOutput, it.name, it.op_dtype, it.stored)
 GRADGATE_MESSAGE(python::CheckTask, it.name, it.description, it.narrowing, it.modes,
                  it.further_outputs, it.is_matching, it.crash_log, it.ops, it.dtypes, it.attributes,
-                 it.case_id, it.level, it.arithmetic, it.out, it.cases, it.time, it.seed, it.strict)
+                 it.takes, it.case_id, it.level, it.arithmetic, it.out, it.cases, it.time, it.seed,
+                 it.strict)
 GRADGATE_MESSAGE(Mismatch, it.index, it.got, it.expected, it.bound)
 GRADGATE_MESSAGE(Evidence, it.output, it.message, it.worst)
 GRADGATE_MESSAGE(Finding, it.op, it.verdict, it.check, it.evidence, it.case_id, it.diagnosis)
 GRADGATE_MESSAGE(python::FoundInput, it.name, it.values, it.strides, it.offset)
-GRADGATE_MESSAGE(python::CheckFinding, it.finding, it.dtype, it.trigger, it.attributes, it.inputs)
+GRADGATE_MESSAGE(python::CheckFinding, it.finding, it.dtype, it.trigger, it.attributes, it.inputs,
+                 it.is_further)
+GRADGATE_MESSAGE(python::CheckGroup, it.op, it.dtype, it.extents, it.layouts, it.values, it.options)
 GRADGATE_MESSAGE(python::CheckOutcome, it.passed, it.counts, it.groups, it.unchecked, it.findings)
 
 }  // namespace gradgate::wire

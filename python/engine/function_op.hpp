@@ -38,24 +38,13 @@ void choose_outputs(Op& forward, const std::vector<FurtherOutput>& returned);
 // Used instead of choose_outputs: keeps every output, with inputs that make all statistics differ.
 void prepare_for_matching(Op& forward);
 
-// The trigger without the condition that the failing output was requested, which is always true.
-Conditions trigger_of_fault(const Op& op, const Finding& finding);
-
 // The forward and then its backward, if it has one. Throws an InputError for a backward op, or one
 // that takes files or lists.
 Catalogue under_autograd(const Catalogue& catalogue, const Op& forward);
 
-struct ExtentRange {
-  std::int64_t least = 0;
-  std::int64_t most = 0;
-  std::int64_t step = 1;
-};
-
 struct Narrowing {
-  std::vector<std::string> absent_inputs;         // Optional inputs that the function lacks.
-  std::vector<std::string> present_inputs;        // Optional inputs that the function requires.
-  std::optional<std::vector<ExtentRange>> shape;  // Of the forward's first input.
-  bool is_dense_only = false;
+  std::vector<std::string> absent_inputs;   // Optional inputs that the function lacks.
+  std::vector<std::string> present_inputs;  // Optional inputs that the function requires.
 };
 
 // Keeps the cases that the function takes, and no invalid ones: it is not asked to refuse those.

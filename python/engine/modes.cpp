@@ -20,7 +20,8 @@ bool has(const Names& names, const std::string& name) {
 void add_flags(Op& op, const Names& differentiated, const Names& absent_inputs) {
   for (const std::string& input : differentiated) {
     AttributeRule rule{flag_of(input), "false for a frozen input", true, {true}};
-    if (!has(absent_inputs, input)) rule.choices = {true, true, false};
+    if (!has(absent_inputs, input)) rule.choices = {true, true, true, true, true, false};
+    rule.hides_outputs = op.gradient.has_value();
     op.attributes.push_back(std::move(rule));
   }
 }
@@ -115,23 +116,12 @@ void prepare_for_matching(Op& forward) {
   forward.cases.is_dense_only = true;
   // Chosen so that the mean, deviation, variance and their inverses are all clearly different.
   forward.inputs[0].plain_values = {Distribution::normal, 3, -5};
-  for (OperandRule& input : forward.inputs) input.takes_special_values = false;
+  for (OperandRule& input : forward.inputs) input.takes_nan = false;
   forward.cases.scenarios = [first = forward.inputs[0].name](DType, const Attributes&) {
     return std::vector<Scenario>{{1, {}},
                                  {1, {{first, {Distribution::normal, 0x1p-2, -1}}}},
                                  {1, {{first, {Distribution::normal, 8, -12}}}}};
   };
-}
-
-Conditions trigger_of_fault(const Op& op, const Finding& finding) {
-  const std::string& output = finding.evidence.front().output;
-  const auto rule = std::ranges::find(op.outputs, output, &OperandRule::name);
-  const bool is_gradient = op.gradient && rule != op.outputs.end();
-  const std::string flag =
-      is_gradient ? flag_of(op.gradient->gradient_of[rule - op.outputs.begin()]) : kFurtherOutputs;
-  Conditions trigger = finding.trigger;
-  std::erase(trigger, ValueTest{.factors = {flag}, .values = {attribute_text(true)}});
-  return trigger;
 }
 
 }  // namespace gradgate::python

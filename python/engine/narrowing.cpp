@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "conformance/search/generator.hpp"
 #include "python/engine/function_op.hpp"
 
 namespace gradgate::python {
@@ -19,13 +18,11 @@ bool fits(const Op& op, const Narrowing& narrowing, DType dtype, const Attribute
   Extents extents;
   for (const Axis& axis : op.cases.axes(attributes)) extents[axis.name] = 2;
   const TensorTypes types = op.drawn_types(dtype, attributes, extents);
-  const std::size_t first = op.gradient && types.size() > 1 ? 1 : 0;
   const auto is_given = [&](std::size_t input) { return !is_absent(types[input].shape); };
   const auto can_go = [&](std::size_t input) {
     return op.inputs[input].is_needed == nullptr || !op.inputs[input].is_needed(attributes);
   };
-  return (!narrowing.shape || types[first].shape.size() == narrowing.shape->size()) &&
-         std::ranges::all_of(indices_of(op, narrowing.present_inputs), is_given) &&
+  return std::ranges::all_of(indices_of(op, narrowing.present_inputs), is_given) &&
          std::ranges::all_of(indices_of(op, narrowing.absent_inputs), can_go);
 }
 
@@ -42,36 +39,16 @@ std::vector<Scenario> scenarios(const Op& op, const Narrowing& narrowing, DType 
   return all;
 }
 
-std::vector<Axis> axes(const Op& op, const std::vector<ExtentRange>& shape,
-                       const Attributes& attributes) {
-  std::vector<Axis> all = op.cases.axes(attributes);
-  const AxisNames names = op.first_axes(attributes);
-  for (std::size_t place = 0; place < std::min(names.size(), shape.size()); ++place) {
-    Axis& axis = *std::ranges::find(all, names[place], &Axis::name);
-    axis.least = shape[place].least > 0 ? shape[place].least : axis.least;
-    axis.most = std::max(axis.least, std::min(axis.most, shape[place].most));
-    axis.step = shape[place].step;
-    axis.is_drawn = true;
-    if (axis.least == 0 && axis.step > 1) axis.least = axis.step;
-  }
-  return all;
-}
-
 }  // namespace
 
 void narrow(Op& op, const Narrowing& narrowing) {
   const Op whole = op;
   op.cases.violations.clear();
-  op.cases.is_dense_only = op.cases.is_dense_only || narrowing.is_dense_only;
   op.cases.allows = std::bind_front(fits, whole, narrowing);
   if (op.cases.scenarios) op.cases.scenarios = std::bind_front(scenarios, whole, narrowing);
-  if (narrowing.shape) {
-    allow_rank(op.cases.settings, narrowing.shape->size());
-    op.cases.axes = std::bind_front(axes, whole, *narrowing.shape);
-  }
   for (const std::size_t input : indices_of(op, narrowing.absent_inputs)) {
     op.inputs[input].plain_values = {Distribution::empty};
-    op.inputs[input].takes_special_values = false;
+    op.inputs[input].takes_nan = false;
   }
 }
 

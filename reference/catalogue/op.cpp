@@ -28,6 +28,11 @@ std::vector<Shape> shapes_by_signature(const Op& op, const Attributes& drawn,
 
 }  // namespace
 
+bool Axis::allows(std::int64_t extent) const {
+  if (!listed.empty()) return std::ranges::count(listed, extent) > 0;
+  return extent >= least && extent <= most && (extent - least) % step == 0;
+}
+
 Op::Op(const Signature& signature) : Signature(signature) {
   infer = [own = std::make_shared<Signature>(signature)](auto& given, const TensorTypes& types) {
     return own->outputs_of(own->check(given, types), types);
@@ -55,6 +60,10 @@ AxisNames Op::first_axes(const Attributes& drawn) const {
   AxisNames names;
   for (const Axis& axis : cases.axes(drawn)) names.push_back(axis.name);
   return names;
+}
+
+std::vector<Measure> Op::measures(const Attributes& drawn) const {
+  return cases.measures ? cases.measures(drawn) : std::vector<Measure>();
 }
 
 TensorTypes Op::drawn_types(DType dtype, const Attributes& drawn, const Extents& extents) const {

@@ -23,13 +23,28 @@ struct Axis {
   std::int64_t most = kMostElements;
   std::int64_t step = 1;  // Extents are least + k * step.
   bool is_drawn = true;   // Otherwise its extent is 2, unless `--shape` gives another.
+  // For a batch or a head size: its extents where the other axes are long. Repeats weigh more.
+  std::vector<std::int64_t> usual;
+  std::vector<std::int64_t> listed;  // If any are, it has no others.
+
+  static Axis batch(std::string name, bool is_reduced = false) {
+    return {.name = std::move(name), .is_reduced = is_reduced, .usual = {1, 1, 2, 3}};
+  }
+  bool is_batch() const { return !usual.empty() && usual[0] == 1; }
+  bool allows(std::int64_t extent) const;
 
   // Whether it is restricted to the extents that one kernel accepts, beyond the op's own rules.
-  bool is_constrained() const { return least > 1 || step > 1; }
+  bool is_constrained() const { return least > 1 || step > 1 || !listed.empty(); }
 };
 
 using Extents = std::map<std::string, std::int64_t, std::less<>>;
 using AxisNames = std::vector<std::string>;
+
+// A product of axes, under a name that holds at every rank, for conditions such as triggers.
+struct Measure {
+  std::string name;
+  AxisNames axes;
+};
 
 // Values that differ from the plain ones, by input name.
 struct Scenario {
@@ -72,13 +87,16 @@ struct CaseSpace {
   std::function<std::vector<Axis>(const Attributes&)> axes;
   // Those of the forward's first input, in order, for `--shape`. By default, the leading ones.
   std::function<AxisNames(const Attributes&)> first_axes;
+  std::function<std::vector<Measure>(const Attributes&)> measures;
+  // What the reference does beyond one step for each element, in such steps.
+  std::function<double(const Attributes&, const Extents&)> further_work;
   // The inputs' shapes. By default they follow from the signature and the first input's axes.
   std::function<std::vector<Shape>(const Attributes&, const Extents&)> shapes;
   // The shapes of the first input's items, if it is a list.
   std::function<std::vector<Shape>(const Attributes&, const Extents&)> items;
   std::function<std::vector<Scenario>(DType, const Attributes&)> scenarios;
   std::vector<Extents> model_layers;  // From real networks; an axis left out is 1.
-  std::vector<Layer> timed_layers;    // For `gradgate bench` only. See networks.cpp.
+  std::vector<Layer> timed_layers;    // Likewise, with attributes. See networks.cpp.
   std::vector<Violation> violations;
   // Maps drawn values into their domain, such as indices into their range. It must keep elements
   // equal along a broadcast axis. Case ids depend on its exact bits, so it must never change.
@@ -168,6 +186,7 @@ struct Op : Signature {
   std::vector<AttributeRule> drawn_rules() const;
 
   AxisNames first_axes(const Attributes& drawn) const;
+  std::vector<Measure> measures(const Attributes& drawn) const;
   TensorTypes drawn_types(DType dtype, const Attributes& drawn, const Extents& extents) const;
 };
 

@@ -62,6 +62,7 @@ struct AttributeRule {
   double least = -HUGE_VAL;
   double most = HUGE_VAL;
   std::size_t length = 0;
+  bool hides_outputs = false;  // Some outputs are not computed, unless it has its first choice.
 
   AttributeRule in_torch(std::string other_name) const;
   AttributeRule within(double low, double high = HUGE_VAL) const;

@@ -33,11 +33,11 @@ bool is_consecutive(OffsetSpan offsets) {
 }
 
 // Each panel holds kWidth of the matrix's rows, term by term. Rows past the end repeat the last.
-template <std::size_t kWidth>
-void pack_panels(const Matrix<const double>& matrix, bool takes_magnitudes, double* panels) {
+template <std::size_t kWidth, class Factor>
+void pack_panels(const Matrix<const Factor>& matrix, bool takes_magnitudes, double* panels) {
   for (std::size_t first = 0; first < matrix.rows.size(); first += kWidth) {
     const OffsetSpan rows = part_of(matrix.rows, first, kWidth);
-    std::array<const double*, kWidth> sources;
+    std::array<const Factor*, kWidth> sources;
     for (std::size_t row = 0; row < kWidth; ++row) {
       sources[row] = matrix.data + rows[std::min(row, rows.size() - 1)];
     }
@@ -46,7 +46,9 @@ void pack_panels(const Matrix<const double>& matrix, bool takes_magnitudes, doub
     for (const std::int64_t term : matrix.columns) {
       if (is_run) {
         __builtin_prefetch(sources[0] + term + 2 * kWidth);
-        std::memcpy(panels, sources[0] + term, kWidth * sizeof(double));
+        std::array<Factor, kWidth> run;
+        std::memcpy(run.data(), sources[0] + term, sizeof run);
+        std::ranges::copy(run, panels);
       } else {
 #pragma GCC unroll 8
         for (std::size_t row = 0; row < kWidth; ++row) panels[row] = sources[row][term];
@@ -85,7 +87,8 @@ void add_tile(const Matrix<double>& c, bool is_run, const double* a, const doubl
     std::array<double, kTileColumns> sums;
     store_doubles(left[row], sums.data());
     store_doubles(right[row], sums.data() + kVectorWidth);
-    for (std::size_t column = 0; column < c.columns.size(); ++column) c(row, column) += sums[column];
+    for (std::size_t column = 0; column < c.columns.size(); ++column)
+      c(row, column) += sums[column];
   }
 }
 
@@ -101,8 +104,9 @@ void add_tiles(const Matrix<double>& c, const double* a, const double* b, std::s
 }
 
 // b is given transposed, so that both factors have their terms along their columns.
-void add_blocks(const Matrix<double>& c, const Matrix<const double>& a,
-                const Matrix<const double>& b, bool takes_magnitudes, double* a_panels,
+template <class Factor>
+void add_blocks(const Matrix<double>& c, const Matrix<const Factor>& a,
+                const Matrix<const Factor>& b, bool takes_magnitudes, double* a_panels,
                 double* b_panels) {
   // With one block of rows, b's panels are read once, and so are best made just before.
   const std::size_t width = c.rows.size() <= kRowsInBlock ? kRowsInBlock : kColumnsInBlock;
@@ -110,12 +114,12 @@ void add_blocks(const Matrix<double>& c, const Matrix<const double>& a,
     const OffsetSpan a_terms = part_of(a.columns, term, kTermsInBlock);
     const OffsetSpan b_terms = part_of(b.columns, term, kTermsInBlock);
     for (std::size_t column = 0; column < c.columns.size(); column += width) {
-      pack_panels<kTileColumns>({{part_of(b.rows, column, width), b_terms}, b.data},
-                                takes_magnitudes, b_panels);
+      pack_panels<kTileColumns, Factor>({{part_of(b.rows, column, width), b_terms}, b.data},
+                                        takes_magnitudes, b_panels);
       for (std::size_t row = 0; row < c.rows.size(); row += kRowsInBlock) {
         if (column == 0 || c.rows.size() > kRowsInBlock) {
-          pack_panels<kTileRows>({{part_of(a.rows, row, kRowsInBlock), a_terms}, a.data},
-                                 takes_magnitudes, a_panels);
+          pack_panels<kTileRows, Factor>({{part_of(a.rows, row, kRowsInBlock), a_terms}, a.data},
+                                         takes_magnitudes, a_panels);
         }
         add_tiles({{part_of(c.rows, row, kRowsInBlock), part_of(c.columns, column, width)}, c.data},
                   a_panels, b_panels, a_terms.size());
@@ -124,8 +128,9 @@ void add_blocks(const Matrix<double>& c, const Matrix<const double>& a,
   }
 }
 
-void add_oriented(const Matrix<double>& c, const Matrix<const double>& a,
-                  const Matrix<const double>& b, bool takes_magnitudes) {
+template <class Factor>
+void add_oriented(const Matrix<double>& c, const Matrix<const Factor>& a,
+                  const Matrix<const Factor>& b, bool takes_magnitudes) {
   if (c.rows.empty() || c.columns.empty()) return;
   thread_local const DoubleArray a_panels(kRowsInBlock * kTermsInBlock);
   thread_local const DoubleArray b_panels(kColumnsInBlock * kTermsInBlock);
@@ -142,20 +147,31 @@ void add_oriented(const Matrix<double>& c, const Matrix<const double>& a,
 
 }  // namespace
 
-void multiply_add(const Matrix<double>& c, const Matrix<const double>& a,
-                  const Matrix<const double>& b) {
+template <class Factor>
+void multiply_add(const Matrix<double>& c, const Matrix<const Factor>& a,
+                  const Matrix<const Factor>& b) {
   add_oriented(c, a, b, false);
 }
 
-void add_magnitudes(const Matrix<double>& c, const Matrix<const double>& a,
-                    const Matrix<const double>& b, const Offsets& terms) {
+template <class Factor>
+void add_magnitudes(const Matrix<double>& c, const Matrix<const Factor>& a,
+                    const Matrix<const Factor>& b, const Offsets& terms) {
   Offsets a_terms, b_terms;
   for (const std::int64_t term : terms) {
     a_terms.push_back(a.columns[term]);
     b_terms.push_back(b.rows[term]);
   }
-  add_oriented(c, {{a.rows, a_terms}, a.data}, {{b_terms, b.columns}, b.data}, true);
+  add_oriented<Factor>(c, {{a.rows, a_terms}, a.data}, {{b_terms, b.columns}, b.data}, true);
 }
+
+template void multiply_add(const Matrix<double>&, const Matrix<const double>&,
+                           const Matrix<const double>&);
+template void multiply_add(const Matrix<double>&, const Matrix<const float>&,
+                           const Matrix<const float>&);
+template void add_magnitudes(const Matrix<double>&, const Matrix<const double>&,
+                             const Matrix<const double>&, const Offsets&);
+template void add_magnitudes(const Matrix<double>&, const Matrix<const float>&,
+                             const Matrix<const float>&, const Offsets&);
 
 Offsets sample_of_terms(std::int64_t count, std::int64_t spacing, std::int64_t ends) {
   Offsets terms;

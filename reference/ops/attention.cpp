@@ -206,9 +206,15 @@ class Attention {
 
 // The key heads that have a non-finite input. Kernels either skip a masked key or multiply it by 0,
 // so a NaN or an infinity may spread to all queries and keys of its key head, but no further.
+// Heads may share a mask, so a NaN there counts for all of them.
 template <class Scalar>
-std::set<std::int64_t> heads_not_finite(std::span<const Input<Scalar>> inputs, const Shape& key) {
+std::set<std::int64_t> heads_not_finite(std::span<const Input<Scalar>> inputs,
+                                        const Input<Scalar>& mask, const Shape& key) {
   std::set<std::int64_t> heads;
+  for (std::int64_t index = 0; index < mask.size() && heads.empty(); ++index) {
+    if (!is_nan(mask[index])) continue;
+    for (std::int64_t head = 0; head < key[0] * key[1]; ++head) heads.insert(head);
+  }
   for (const Input<Scalar>& input : inputs) {
     if (input.size() > 0) heads.merge(runs_not_finite(input, input.size() / key[0] / key[1]));
   }
@@ -228,7 +234,7 @@ void attention_forward(Call<Scalar>& call) {
   const Shape& key = call.inputs[1].shape();
   allow_nan_in_runs(output, runs_not_finite(call.inputs[0], attention.depth), attention.width);
   allow_nan_in_heads(output, attention.rows * attention.width,
-                     heads_not_finite<Scalar>({&call.inputs[1], 2}, key), key);
+                     heads_not_finite<Scalar>({&call.inputs[1], 2}, call.inputs[3], key), key);
   for (std::int64_t row = 0; row < attention.rows; row += attention.count) {
     attention.read(row);
     std::int64_t index = row * attention.width;
@@ -278,7 +284,8 @@ void attention_backward(Call<Scalar>& call) {
     at.add_over_queries(value_sums, at.weights, dy, at.width);
   }
   const Shape& key = call.inputs[2].shape();
-  const std::set<std::int64_t> heads = heads_not_finite<Scalar>({call.inputs.data(), 4}, key);
+  const std::set<std::int64_t> heads =
+      heads_not_finite<Scalar>({call.inputs.data(), 4}, call.inputs[4], key);
   auto output = call.outputs.begin();
   for (const auto* sums : {&query_sums, &key_sums, &value_sums}) {
     allow_nan_in_heads(*output, std::ssize(*sums), heads, key);
@@ -334,7 +341,8 @@ std::vector<Shape> attention_shapes(const Attributes& attributes, const Extents&
                                         : Shape{batch, shared * group, length, keys};
   return {{batch, shared * group, length, depth},
           {batch, shared, keys, depth},
-          {batch, shared, keys, attributes.boolean("has_own_width") ? 3 : depth},
+          {batch, shared, keys,
+           attributes.boolean("has_own_width") ? std::max<std::int64_t>(depth / 2, 3) : depth},
           mask};
 }
 
@@ -358,8 +366,8 @@ y = p * value)";
       R"(Consecutive heads of query share one of key and value. A causal query i sees the keys
 up to i, also where the lengths differ. A row whose keys are all masked by false or -inf gives 0.
 The mask has no gradient. A NaN or an infinity must reach what depends on it. It may also spread
-over its head of key, or from query in the forward over its row; an element there is right, or is
-not finite.)";
+over its head of key, from query in the forward over its row, and from the mask anywhere; an element
+there is right, or is not finite.)";
   op.bound =
       R"(A weight's error multiplies value - y, since the weights still sum to 1. The weights, their
 gradients and y may be held in the op's type, and the backward may find the weights again from a
@@ -391,7 +399,17 @@ rounded logsumexp.)";
       boolean_rule("has_own_width", "whether E' differs from E")};
   op.cases.axes = [](auto&) {
     return std::vector<Axis>{
-        {"B", false, 0, 9}, {"H", false, 1, 9}, {"L", true}, {"E", false, 1, 129}, {"S", true, 1}};
+        {.name = "B", .most = 9, .usual = {1, 1, 2}},
+        {.name = "H", .least = 1, .most = 9, .usual = {1, 1, 2, 4}},
+        {"L", true},
+        {.name = "E", .least = 1, .most = 257, .usual = {64, 64, 64, 32, 32, 128, 128, 16, 80, 96}},
+        {"S", true, 1}};
+  };
+  op.cases.further_work = [](const Attributes&, const Extents& extents) {
+    constexpr double kStepsForEachScore = 5;
+    double scores = 1;
+    for (const char* axis : {"B", "H", "L", "S"}) scores *= static_cast<double>(extents.at(axis));
+    return kStepsForEachScore * scores;
   };
   op.cases.shapes = attention_shapes;
   op.cases.scenarios = [](DType dtype, const Attributes&) {
@@ -399,7 +417,10 @@ rounded logsumexp.)";
     return std::vector<Scenario>{{12, {}},
                                  {2, {{"query", {normal, 4}}}},
                                  {1, {{"query", {normal, 32}}}},
+                                 // Every score is far below 0, and then below -10,000.
                                  {1, {{"query", {positive, 8}}, {"key", {positive, -2}}}},
+                                 {2, {{"query", {positive, 8}}, {"key", {positive, -12}}}},
+                                 {2, {{"query", {positive, 96}}, {"key", {positive, -96}}}},
                                  {1, {{"key", {ramp}}}},
                                  {2, {{"value", {positive}}}},
                                  {2, {{"mask", {sparse, fill}}}},

@@ -294,7 +294,7 @@ Op common_record(const char* name, std::size_t full_inputs) {
   op.cases.axes = [](const Attributes& attributes) {
     std::vector<Axis> axes;
     for (const char letter : attributes.text("data_format"))
-      axes.push_back({{letter}, letter != 'C'});
+      axes.push_back(letter == 'N' ? Axis::batch("N", true) : Axis{{letter}, letter != 'C'});
     return axes;
   };
   op.cases.shapes = [=](const Attributes& attributes, const Extents& extents) {

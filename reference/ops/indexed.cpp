@@ -95,7 +95,8 @@ void add_scatter(Catalogue& catalogue) {
   };
   op.mathematics = Mathematics::from([](auto& call) { scatter_forward(call); });
   op.largest_integer_sum = [](auto&, const Tensors& inputs, std::size_t) {
-    return reach_of_products({inputs.begin(), inputs.end()}, static_cast<double>(inputs[2].size() + 1));
+    return reach_of_products({inputs.begin(), inputs.end()},
+                             static_cast<double>(inputs[2].size() + 1));
   };
   add_pair(catalogue, std::move(op),
            {"dx = dy,  dsource = gather(dy, index)",
@@ -109,8 +110,9 @@ void add_embedding(Catalogue& catalogue) {
 convention its gradient is 0.)";
   op.input("weight").takes_special_values = true;
   op.cases.settings = {};
+  op.cases.measures = nullptr;
   op.cases.axes = [](auto&) {
-    return std::vector<Axis>{{"V", false, 1}, {"E"}, {"N", true}, {"L", true}};
+    return std::vector<Axis>{{"V", false, 1}, {"E"}, Axis::batch("N", true), {"L", true}};
   };
   op.cases.shapes = [](auto&, const Extents& extents) {
     return std::vector<Shape>{{extents.at("V"), extents.at("E")},

@@ -79,31 +79,67 @@ Contraction dense_layer(const Attributes& /*attributes*/, const Shape& x, const 
   return layer;
 }
 
-// The terms of a convolution from `wide` to `narrow`, with a part for each tap and group. Its
-// transpose has the same ones.
+// Consecutive windows along one axis that have the same taps inside the input.
+struct WindowRun {
+  std::int64_t first, end, first_tap, end_tap;
+};
+
+std::vector<WindowRun> runs_of(const SlidingWindow& window, std::int64_t count,
+                               std::int64_t extent) {
+  std::vector<WindowRun> runs;
+  for (std::int64_t place = 0; place < count; ++place) {
+    std::int64_t first = 0, end = window.size;
+    while (first < end && window.position(place, first) < 0) ++first;
+    while (first < end && window.position(place, end - 1) >= extent) --end;
+    if (first == end) continue;
+    if (runs.empty() || runs.back().end != place || runs.back().first_tap != first ||
+        runs.back().end_tap != end) {
+      runs.push_back({place, place, first, end});
+    }
+    ++runs.back().end;
+  }
+  return runs;
+}
+
+// The terms of a convolution from `wide` to `narrow`, with a part for each group and each rectangle
+// of pixels that have the same taps. Its transpose has the same ones.
 void visit_convolution(const Shape& wide, const Shape& narrow, const Shape& weight,
                        const std::array<SlidingWindow, 2>& windows, const PartVisitor& visit) {
-  const std::int64_t groups = wide[1] / weight[1];
-  const std::int64_t filters = narrow[1] / groups;
-  const std::int64_t taps = weight[2] * weight[3];
+  const std::int64_t groups = wide[1] / weight[1], filters = narrow[1] / groups;
   const std::int64_t wide_plane = wide[2] * wide[3], narrow_plane = narrow[2] * narrow[3];
-  for (std::int64_t tap = 0; tap < taps; ++tap) {
-    Offsets narrow_pixels, wide_pixels;
+  const std::int64_t filter_size = weight[1] * weight[2] * weight[3];
+  const auto visit_rectangle = [&](const WindowRun& down, const WindowRun& across) {
+    Offsets narrow_pixels, wide_pixels, wide_taps, taps;
     for (std::int64_t image = 0; image < narrow[0]; ++image) {
-      for (std::int64_t pixel = 0; pixel < narrow_plane; ++pixel) {
-        const std::int64_t row = windows[0].position(pixel / narrow[3], tap / weight[3]);
-        const std::int64_t column = windows[1].position(pixel % narrow[3], tap % weight[3]);
-        if (row < 0 || row >= wide[2] || column < 0 || column >= wide[3]) continue;
-        narrow_pixels.push_back(image * narrow[1] * narrow_plane + pixel);
-        wide_pixels.push_back(image * wide[1] * wide_plane + row * wide[3] + column);
+      for (std::int64_t row = down.first; row < down.end; ++row) {
+        for (std::int64_t column = across.first; column < across.end; ++column) {
+          narrow_pixels.push_back(image * narrow[1] * narrow_plane + row * narrow[3] + column);
+          wide_pixels.push_back(image * wide[1] * wide_plane +
+                                windows[0].position(row, down.first_tap) * wide[3] +
+                                windows[1].position(column, across.first_tap));
+        }
+      }
+    }
+    for (std::int64_t channel = 0; channel < weight[1]; ++channel) {
+      for (std::int64_t row = down.first_tap; row < down.end_tap; ++row) {
+        for (std::int64_t column = across.first_tap; column < across.end_tap; ++column) {
+          taps.push_back((channel * weight[2] + row) * weight[3] + column);
+          wide_taps.push_back(channel * wide_plane +
+                              (row - down.first_tap) * windows[0].dilation * wide[3] +
+                              (column - across.first_tap) * windows[1].dilation);
+        }
       }
     }
     for (std::int64_t group = 0; group < groups; ++group) {
       visit({{narrow_pixels, spaced_offsets(filters, narrow_plane, group * filters * narrow_plane)},
-             {wide_pixels, spaced_offsets(weight[1], wide_plane, group * weight[1] * wide_plane)},
-             {spaced_offsets(weight[1], taps, tap),
-              spaced_offsets(filters, weight[1] * taps, group * filters * weight[1] * taps)}});
+             {wide_pixels, wide_taps},
+             {taps, spaced_offsets(filters, filter_size, group * filters * filter_size)}});
+      for (std::int64_t& tap : wide_taps) tap += weight[1] * wide_plane;
     }
+  };
+  for (const WindowRun& down : runs_of(windows[0], narrow[2], wide[2])) {
+    for (const WindowRun& across : runs_of(windows[1], narrow[3], wide[3]))
+      visit_rectangle(down, across);
   }
 }
 
@@ -221,29 +257,27 @@ void backward(Geometry geometry, Call<Scalar>& call) {
 void screen_forward(Geometry geometry, ScreenCall& call) {
   const Contraction contraction =
       geometry(call.attributes, call.inputs[0].shape(), call.inputs[1].shape());
-  const DoubleArray a(*call.inputs[0].plain_tensor()), b(*call.inputs[1].plain_tensor());
+  const ScreenedFactor a(call.inputs[0]), b(call.inputs[1]);
   const DoubleArray bias(call.inputs.size() > 2 ? *call.inputs[2].plain_tensor() : Tensor());
-  if (!a.is_finite() || !b.is_finite() || !bias.is_finite()) return;
   ScreenedSums y(element_count(contraction.shape));
-  for (std::int64_t run = 0; bias.size() > 0 && run * contraction.positions < y.values.size(); ++run) {
+  for (std::int64_t run = 0; bias.size() > 0 && run * contraction.positions < y.values.size();
+       ++run) {
     std::fill_n(&y.values[run * contraction.positions], contraction.positions,
                 bias[run % contraction.channels]);
   }
   contraction.for_each_part(
-      [&](const Part& part) { y.add_product(part.y, {part.a, a.data()}, {part.b, b.data()}); });
+      [&](const Part& part) { y.add_product(part.y, a.at(part.a), b.at(part.b)); });
   y.set_totals(call.outputs[0]);
 }
 
 void screen_backward(Geometry geometry, ScreenCall& call) {
   const Contraction contraction =
       geometry(call.attributes, call.inputs[1].shape(), call.inputs[2].shape());
-  const DoubleArray dy(*call.inputs[0].plain_tensor());
-  const DoubleArray a(*call.inputs[1].plain_tensor()), b(*call.inputs[2].plain_tensor());
-  if (!dy.is_finite() || !a.is_finite() || !b.is_finite()) return;
-  ScreenedSums da(a.size()), db(b.size());
+  const ScreenedFactor dy(call.inputs[0]), a(call.inputs[1]), b(call.inputs[2]);
+  ScreenedSums da(call.inputs[1].size()), db(call.inputs[2].size());
   contraction.for_each_part([&](const Part& part) {
-    da.add_product(part.a, {part.y, dy.data()}, {part.b.transposed(), b.data()});
-    db.add_product(part.b, {part.a.transposed(), a.data()}, {part.y, dy.data()});
+    da.add_product(part.a, dy.at(part.y), b.at(part.b.transposed()));
+    db.add_product(part.b, a.at(part.a.transposed()), dy.at(part.y));
   });
   da.set_totals(call.outputs[0]);
   db.set_totals(call.outputs[1]);
@@ -327,7 +361,7 @@ void add_matrix_product(Catalogue& catalogue) {
                                   "shared_a", "crossed", "vector_a", "vector_b", "vectors"}),
                        integer_rule("rank", "of a batched operand", {3})};
   op.cases.axes = [](const Attributes& attributes) {
-    std::vector<Axis> axes = {{"M"}, {"K", true}, {"N"}, {"B"}};
+    std::vector<Axis> axes = {{"M"}, {"K", true}, {"N"}, Axis::batch("B")};
     add_spare_axes(axes, attributes.integer("rank") - 3);
     return axes;
   };
@@ -398,10 +432,11 @@ over the c in k's group and the taps r that fall inside x)";
 A NaN or an infinity must reach what depends on it. It may also spread over the planes that its
 own is multiplied into; an element there is right, or is not finite.)";
   op.cases.settings = {
-      integers_rule("kernel_size", "R and S", {{1, 1}, {3, 3}, {2, 3}, {3, 1}, {1, 2}})};
+      pair_rule("kernel_size", "R and S", 1,
+                {{1, 1}, {3, 3}, {3, 3}, {2, 3}, {3, 1}, {1, 2}, {5, 5}, {7, 7}, {4, 5}})};
   op.cases.axes = [](auto&) {
     return std::vector<Axis>{
-        {"N", true}, {"C", false, 1}, {"H", true, 1}, {"W", true, 1}, {"K", false, 1}};
+        Axis::batch("N", true), {"C", false, 1}, {"H", true, 1}, {"W", true, 1}, {"K", false, 1}};
   };
   op.cases.shapes = std::bind_front(convolution_shapes, is_transposed);
   op.cases.violations = {longer_axis("x", 0, 1),

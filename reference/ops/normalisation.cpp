@@ -154,7 +154,17 @@ void add_cases(Op& op, Kind kind) {
       axes[axis].least = axis >= first ? 1 : 0;
       axes[axis].is_reduced = !has_channels || axis != 1;
     }
+    if (has_channels && !axes.empty()) axes[0] = Axis::batch("A", true);
     return axes;
+  };
+  op.cases.measures = [=, all = op.cases.axes](const Attributes& attributes) {
+    std::vector<Measure> measures = {{has_channels ? "positions" : "row_length"}, {"row_count"}};
+    for (const Axis& axis : all(attributes)) {
+      if (!has_channels || axis.name > "B")
+        measures[axis.least > 0 ? 0 : 1].axes.push_back(axis.name);
+    }
+    measures.resize(has_channels ? 1 : 2);
+    return measures;
   };
   op.cases.shapes = [=](const Attributes& attributes, const Extents& extents) {
     Shape x = drawn_shape(attributes, extents);

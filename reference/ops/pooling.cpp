@@ -253,7 +253,17 @@ Op image_op(Method method, const char* name, const char* formulas) {
   op.bound = "Sums may be taken in any order.";
   op.mathematics = Mathematics::from([=](auto& call) { average_forward(method, call); });
   op.cases.axes = [](auto&) {
-    return std::vector<Axis>{{"N"}, {"C", false, 1, 1 << 12}, {"H", true, 1}, {"W", true, 1}};
+    return std::vector<Axis>{
+        Axis::batch("N"), {"C", false, 1, 1 << 12}, {"H", true, 1}, {"W", true, 1}};
+  };
+  op.cases.further_work = [=](const Attributes& attributes, const Extents& extents) {
+    double terms = 1;
+    for (const auto& axis : extents) terms *= static_cast<double>(axis.second);
+    for (std::size_t axis = 0; method == Method::window && axis < 2; ++axis) {
+      const SlidingWindow window(attributes, axis);
+      terms *= static_cast<double>(window.size) / static_cast<double>(window.stride);
+    }
+    return terms / 2;
   };
   op.cases.shapes = [=](const Attributes& attributes, const Extents& extents) {
     Shape x = {extents.at("N"), extents.at("C"), extents.at("H"), extents.at("W")};

@@ -41,7 +41,8 @@ void define_rope(Catalogue& catalogue) {
   op.held_scalars = [](auto&, auto&) { return 0.0; };
   op.cases.settings = {integer_rule("rank", "x's number of axes", {4})};
   op.cases.axes = [](const Attributes& attributes) {
-    std::vector<Axis> axes = {{"B"}, {"H"}, {"L", true}, {"E"}};
+    std::vector<Axis> axes = {
+        Axis::batch("B"), Axis::batch("H"), {"L", true}, {.name = "E", .usual = {64, 128, 32, 80}}};
     add_spare_axes(axes, attributes.integer("rank") - 4);
     return axes;
   };

@@ -89,6 +89,11 @@ std::vector<Scenario> logit_scenarios(DType dtype, const Attributes& /*attribute
                                      {1, {{"x", {constant}}}},
                                      {1, {{"x", {normal, 1, 0, Plant{-HUGE_VAL, 1}}}}}});
   add_offset_scenarios(scenarios, dtype, "x");
+  // Below any number at which a kernel might start its search for the maximum.
+  const double lowest = dtype == DType::f16 ? -6e4 : dtype == DType::f64 ? -1e40 : -1e31;
+  scenarios.push_back(
+      {2, {{"x", {normal, dtype == DType::f32 || dtype == DType::f64 ? 1.0 : 64.0, -3e4}}}});
+  scenarios.push_back({1, {{"x", {constant, lowest / 1.5}}}});
   return scenarios;
 }
 
@@ -202,6 +207,11 @@ class Classification {
     return weights_[label] * (label == target ? 1.0 - smoothing_ + even_share_ : even_share_);
   }
 
+  // A kernel may multiply the weights of the other classes by 0, and of an ignored row too.
+  bool may_spread_nan() const {
+    return !std::ranges::all_of(weights_, [](const Scalar& weight) { return is_finite(weight); });
+  }
+
   Rows rows;
   Offsets targets;  // -1 where ignored.
   Scalar divisor;
@@ -218,6 +228,9 @@ void cross_entropy(Call<Scalar>& call) {
   const bool reduces = call.attributes.text("reduction") != "none";
   Exponentials<Scalar> row;
   Sum<Scalar> all;
+  if (problem.may_spread_nan()) {
+    allow_nan_in_runs(call.outputs[0], {0}, reduces ? 1 : std::ssize(problem.targets));
+  }
   for (std::size_t place = 0; place < problem.targets.size(); ++place) {
     Sum<Scalar> loss;
     if (const std::int64_t target = problem.targets[place]; target >= 0) {
@@ -244,6 +257,7 @@ void cross_entropy_gradient(Call<Scalar>& call) {
   const bool reduces = call.attributes.text("reduction") != "none";
   const Offsets& steps = problem.rows.steps;
   Exponentials<Scalar> row;
+  if (problem.may_spread_nan()) allow_nan_in_runs(call.outputs[0], {0}, x.size());
   for (std::size_t place = 0; place < problem.targets.size(); ++place) {
     const std::int64_t start = problem.rows.starts[place];
     const std::int64_t target = problem.targets[place];
@@ -285,7 +299,8 @@ k[c] = weight[c] * ((1 - e) * (c == target) + e / C)
 loss = -sum(k * log(p)), or 0 where target is ignore_index
 A mean divides by the sum of weight[target] over the rows that are not ignored.)";
   op.conventions = R"(The mean of no rows is NaN.
-The gradient of an ignored row is 0, or may be NaN if its logits or dy are not finite.)";
+The gradient of an ignored row is 0, or may be NaN if its logits or dy are not finite.
+A weight that is not finite may make any result NaN.)";
   op.bound += "\nlog(p) and the divisor may be held in the op's type.";
   op.input("weight").plain_values = {positive};
   op.held_scalars = [](const Attributes&, const TensorTypes& inputs) {
@@ -303,6 +318,7 @@ The gradient of an ignored row is 0, or may be NaN if its logits or dy are not f
   };
   op.cases.first_axes = logit_axes;
   op.cases.shapes = nullptr;
+  op.cases.measures = nullptr;
   op.cases.scenarios = [](DType dtype, const Attributes& attributes) {
     std::vector<Scenario> scenarios = logit_scenarios(dtype, attributes);
     scenarios.insert(scenarios.end(), {{8, {{"weight", {empty}}}},

@@ -9,6 +9,7 @@ OperandRule operand(Role role, std::string name, std::string_view axes, std::str
   for (const std::string_view axis : split(axes, ',')) {
     if (!axis.empty()) rule.axes.emplace_back(axis.substr(axis.find_first_not_of(' ')));
   }
+  rule.takes_nan = role != Role::index && role != Role::mask && role != Role::file;
   rule.takes_special_values = role == Role::data || role == Role::gradient;
   if (role == Role::index) {
     rule.type = {TypeRule::fixed, DType::i64};
@@ -70,6 +71,23 @@ AttributeRule pair_rule(std::string name, std::string description, double least,
   AttributeRule rule = integers_rule(std::move(name), std::move(description), choices);
   rule.length = 2;
   return rule.within(least, 1 << 20);
+}
+
+std::vector<Integers> with_every_set_of_axes(const std::vector<Integers>& usual) {
+  constexpr int kRank = 4;
+  std::vector<Integers> others, all;
+  for (int set = 1; set < 1 << kRank; ++set) {
+    Integers from_start, from_end;
+    for (int axis = 0; axis < kRank; ++axis) {
+      if ((set >> axis & 1) == 0) continue;
+      from_start.push_back(axis);
+      from_end.push_back(-1 - axis);
+    }
+    others.insert(others.end(), {from_start, from_end});
+  }
+  while (all.size() < others.size()) all.insert(all.end(), usual.begin(), usual.end());
+  all.insert(all.end(), others.begin(), others.end());
+  return all;
 }
 
 AttributeRule loss_reduction_rule() {

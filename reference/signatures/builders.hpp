@@ -35,6 +35,10 @@ AttributeRule pair_rule(std::string name, std::string description, double least,
                         const std::vector<Integers>& choices);
 AttributeRule loss_reduction_rule();
 
+// The usual lists, weighted to half of all draws, and then each other set of up to four axes,
+// counted from the start and from the end.
+std::vector<Integers> with_every_set_of_axes(const std::vector<Integers>& usual);
+
 // Of x, along the attribute `axis`, which is drawn from these. y has x's shape.
 Signature row_wise(std::string name, std::string summary, const Integers& axes,
                    BackwardInputs backward = BackwardInputs::inputs);

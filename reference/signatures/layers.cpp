@@ -84,10 +84,13 @@ Signature convolution(const char* name, const char* summary, bool is_transposed)
                  optional(parameter("bias", "K"))},
       .outputs = {data("y", "N, K, H', W'")},
       .attributes =
-          {pair_rule("stride", "height, width", 1, {{1, 1}, {1, 1}, {2, 2}, {1, 2}, {3, 1}}),
-           pair_rule("padding", "on both sides", 0, {{0, 0}, {1, 1}, {1, 1}, {0, 1}, {2, 0}}),
-           pair_rule("dilation", "between taps", 1, {{1, 1}, {1, 1}, {1, 1}, {2, 2}, {1, 2}}),
-           integer_rule("groups", "of channels", {1, 1, 1, 2, 3}).within(1)},
+          {pair_rule("stride", "height, width", 1,
+                     {{1, 1}, {1, 1}, {2, 2}, {1, 2}, {3, 1}, {3, 3}, {4, 2}}),
+           pair_rule("padding", "on both sides", 0,
+                     {{0, 0}, {1, 1}, {1, 1}, {0, 1}, {2, 0}, {3, 2}}),
+           pair_rule("dilation", "between taps", 1,
+                     {{1, 1}, {1, 1}, {1, 1}, {2, 2}, {1, 2}, {3, 1}}),
+           integer_rule("groups", "of channels", {1, 1, 1, 1, 1, 1, 2, 2, 3, 4, 16}).within(1)},
       .axes = image_axes(),
       .rule = std::bind_front(convolve_shapes, is_transposed)};
   op.axes.insert(op.axes.end(), {{"K", "channels of y"},
@@ -118,6 +121,7 @@ void attend_shapes(Binding& call) {
 Signature attention() {
   OperandRule mask =
       optional(with_type({TypeRule::of_mask}, operand(Role::mask, "mask", "MASK...", "")));
+  mask.takes_nan = true;
   mask.is_needed = has_mask;
   mask.announced_by = "mask_kind";
   return {.name = "scaled_dot_product_attention",
@@ -126,9 +130,10 @@ Signature attention() {
                      data("value", "B, H', S, E'"), mask},
           .outputs = {data("y", "B, H, L, E'")},
           .attributes = {text_rule("mask_kind", "true takes part, or the mask is added",
-                                   {"none", "none", "boolean", "additive"}),
+                                   {"none", "none", "none", "boolean", "boolean", "additive",
+                                    "additive"}),
                          boolean_rule("is_causal", "whether later keys are masked too"),
-                         real_rule("scale", "0 means 1 / sqrt(E)", {0, 0, 0, 0.25})},
+                         real_rule("scale", "0 means 1 / sqrt(E)", {0, 0, 0, 0, 0.25, 1})},
           .axes = {{"B", "samples"},
                    {"H", "heads of query"},
                    {"H'", "heads of key and value, which divide H"},
@@ -185,10 +190,10 @@ Signature pooling(const char* name, const char* summary, std::vector<AttributeRu
   further.insert(
       further.begin(),
       {pair_rule("kernel_size", "height, width", 1,
-                 {{2, 2}, {3, 3}, {3, 3}, {1, 1}, {2, 3}, {5, 2}}),
-       pair_rule("stride", "between windows", 1, {{1, 1}, {2, 2}, {2, 2}, {1, 2}, {3, 1}}),
+                 {{2, 2}, {3, 3}, {3, 3}, {1, 1}, {2, 3}, {5, 2}, {4, 7}}),
+       pair_rule("stride", "between windows", 1, {{1, 1}, {2, 2}, {2, 2}, {1, 2}, {3, 1}, {4, 3}}),
        pair_rule("padding", "on both sides, at most half the kernel", 0,
-                 {{0, 0}, {1, 1}, {0, 1}, {2, 0}}),
+                 {{0, 0}, {1, 1}, {0, 1}, {2, 0}, {0, 3}}),
        boolean_rule("ceil_mode", "whether a last window may overhang")});
   return image_op(name, summary, std::move(further));
 }
@@ -196,8 +201,9 @@ Signature pooling(const char* name, const char* summary, std::vector<AttributeRu
 }  // namespace
 
 std::vector<Signature> layer_signatures() {
-  const AttributeRule size = pair_rule("output_size", "H' and W'", 1,
-                                       {{1, 1}, {2, 2}, {4, 4}, {3, 5}, {7, 2}, {1, 9}, {6, 3}});
+  const AttributeRule size =
+      pair_rule("output_size", "H' and W'", 1,
+                {{1, 1}, {2, 2}, {4, 4}, {3, 5}, {7, 2}, {1, 9}, {6, 3}, {7, 16}, {33, 64}});
   return {
       matmul(),
       linear(),
@@ -206,7 +212,7 @@ std::vector<Signature> layer_signatures() {
       attention(),
       rope(),
       pooling("max_pool2d", "The maximum of each window",
-              {pair_rule("dilation", "between taps", 1, {{1, 1}, {1, 1}, {2, 2}, {1, 2}})}),
+              {pair_rule("dilation", "between taps", 1, {{1, 1}, {1, 1}, {2, 2}, {1, 2}, {3, 1}})}),
       pooling("avg_pool2d", "The mean of each window",
               {boolean_rule("count_include_pad", "whether padding counts", true),
                integer_rule("divisor_override", "in place of the count, unless 0", {0, 0, 0, 3})}),

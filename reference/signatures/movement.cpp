@@ -22,9 +22,17 @@ Signature rearrangement(const char* name, const char* summary,
 }
 
 Signature pad(const char* name, const char* summary, bool reflects) {
-  const AttributeRule padding = integers_rule(
-      "padding", "before and after, from the last axis backwards",
-      {{1, 1}, {0, 2}, {3, 1}, {1, 1, 1, 1}, {2, 0, 1, 3}, {0, 0, 2, 2}, {1, 0, 0, 1, 1, 2}});
+  const AttributeRule padding =
+      integers_rule("padding", "before and after, from the last axis backwards",
+                    {{1, 1},
+                     {0, 2},
+                     {3, 1},
+                     {1, 1, 1, 1},
+                     {2, 0, 1, 3},
+                     {0, 0, 2, 2},
+                     {1, 0, 0, 1, 1, 2},
+                     {3, 3, 3, 3},
+                     {17, 8}});
   const auto rule = [=](const Attributes& attributes, const Shape& x) {
     const Integers& amounts = attributes.integers("padding");
     const std::vector<PaddedSides> sides = padded_sides(amounts, x.size());
@@ -40,8 +48,8 @@ Signature pad(const char* name, const char* summary, bool reflects) {
 }
 
 Signature flip() {
-  const AttributeRule axes =
-      integers_rule("axes", "those to reverse", {{-1}, {0}, {1}, {0, -1}, {1, 2}, {}});
+  const AttributeRule axes = integers_rule(
+      "axes", "those to reverse", with_every_set_of_axes({{-1}, {0}, {1}, {0, -1}, {1, 2}, {}}));
   return rearrangement("flip", "Reversal along some axes", {axes.in_torch("dims")}, "those of x",
                        [](const Attributes& attributes, const Shape& x) {
                          resolve_axes(attributes.integers("axes"), x.size());
@@ -50,9 +58,16 @@ Signature flip() {
 }
 
 Signature permute() {
-  const AttributeRule order = integers_rule(
-      "order", "each of x's axes once",
-      {{1, 0}, {0, 2, 1}, {1, 2, 0}, {-1, 1, 0}, {0, 2, 3, 1}, {0, 3, 1, 2}, {0, 2, 1, 3}, {0}});
+  const std::vector<Integers> usual = {{1, 0},       {0, 2, 1},    {1, 2, 0},    {-1, 1, 0},
+                                       {0, 2, 3, 1}, {0, 3, 1, 2}, {0, 2, 1, 3}, {0}};
+  std::vector<Integers> orders;
+  for (Integers axes : {Integers{0, 1}, {0, 1, 2}, {0, 1, 2, 3}}) {
+    orders.insert(orders.end(), usual.begin(), usual.end());
+    do {
+      orders.push_back(axes);
+    } while (std::ranges::next_permutation(axes).found);
+  }
+  const AttributeRule order = integers_rule("order", "each of x's axes once", orders);
   return rearrangement("permute", "Reordering of axes, as a copy", {order.in_torch("dims")},
                        "those of x, reordered", permuted);
 }
@@ -60,10 +75,10 @@ Signature permute() {
 Signature slice() {
   return rearrangement(
       "slice", "A range along one axis, as a copy",
-      {integer_rule("axis", "the sliced one", {-1, 0, 1}).in_torch("dim"),
-       integer_rule("start", "negative counts from the end", {0, 0, 1, -2, -100}),
+      {integer_rule("axis", "the sliced one", {-1, -1, 0, 0, 1, 1, 2, -2, 3}).in_torch("dim"),
+       integer_rule("start", "negative counts from the end", {0, 0, 1, -2, -100, 17}),
        integer_rule("end", "one past the last", {kMostElements, kMostElements, -1, 4}),
-       integer_rule("step", "between elements", {1, 1, 2, 3}).within(1)},
+       integer_rule("step", "between elements", {1, 1, 1, 2, 2, 3, 8}).within(1)},
       "those of x, with one cut short",
       [](auto& attributes, auto& x) { return Slice(attributes, x).shape; });
 }
@@ -85,7 +100,8 @@ Signature concat() {
           .summary = "Two or three tensors joined along an axis",
           .inputs = {data("a", "..."), optional(data("b", "B...")), optional(data("c", "C..."))},
           .outputs = {data("y", "Y...")},
-          .attributes = {integer_rule("axis", "the joined one", {0, -1, 1}).in_torch("dim")},
+          .attributes = {integer_rule("axis", "the joined one", {0, 0, -1, -1, 1, 1, 2, -2, 3})
+                             .in_torch("dim")},
           .axes = {{"B...", "those of a, but for the joined one"},
                    {"C...", "likewise"},
                    {"Y...", "likewise"},
@@ -108,7 +124,8 @@ Signature indexed(const char* name, const char* summary, bool scatters) {
                .summary = summary,
                .inputs = {data("x", "..."), operand(Role::index, "index", "INDEX...", "")},
                .outputs = {data("y", scatters ? "..." : "INDEX...")},
-               .attributes = {integer_rule("axis", "the one that index counts along", {0, -1, 1})
+               .attributes = {integer_rule("axis", "the one that index counts along",
+                                           {0, 0, -1, -1, 1, 1, 2, -2, 3})
                                   .in_torch("dim")},
                .axes = {{"INDEX...", "as many as x has, and no longer but along axis"},
                         {"I", "index's extent along axis"}},

@@ -116,7 +116,8 @@ void require_rows(const Shape& row) {
 Signature trailing_norm(const char* name, const char* summary, bool centres) {
   Signature op = norm(name, summary, "...", "ROW...", "ROWS...");
   op.attributes.push_back(
-      integer_rule("normalized_rank", "the last axes that make a row", {1, 1, 1, 2}).within(1));
+      integer_rule("normalized_rank", "the last axes that make a row", {1, 1, 1, 1, 1, 1, 2, 2, 3})
+          .within(1));
   op.axes = {{"ROW...", "the last normalized_rank axes of x"},
              {"ROWS...", "the axes before those"}};
   op.rule = [](Binding& call) {
@@ -150,9 +151,10 @@ Signature channel_norm(const char* name, const char* summary, bool has_groups) {
   };
   if (!has_groups) return op;
   op.axes.push_back({"G", "groups"});
-  op.attributes.push_back(integer_rule("groups", "a row is one sample's group", {1, 2, 2, 3, 8})
-                              .within(1)
-                              .in_torch("num_groups"));
+  op.attributes.push_back(
+      integer_rule("groups", "a row is one sample's group", {1, 2, 2, 3, 4, 8, 32})
+          .within(1)
+          .in_torch("num_groups"));
   return op;
 }
 
@@ -164,7 +166,8 @@ Signature cross_entropy() {
                  optional(constant_input("weight", "C"))},
       .outputs = {data("y", "Y...")},
       .attributes = {loss_reduction_rule(),
-                     integer_rule("ignore_index", "the target of rows to skip", {-100, -100, 1}),
+                     integer_rule("ignore_index", "the target of rows to skip",
+                                  {-100, -100, -100, 1, 0, -1}),
                      real_rule("label_smoothing", "the share spread over all classes",
                                {0, 0, 0.1, 1})
                          .within(0, 1)},
@@ -182,7 +185,7 @@ Signature cross_entropy() {
 }  // namespace
 
 std::vector<Signature> normalisation_signatures() {
-  const Integers softmax_axes = {-1, -1, -1, 0, 1, -2};
+  const Integers softmax_axes = {-1, -1, -1, -1, -1, -1, 1, 1, 0, 0, -2, 2, 3, -3};
   return {batch_norm_forward(),
           batch_norm_backward(),
           trailing_norm("layer_norm", "Normalisation over the last axes", true),

@@ -44,9 +44,9 @@ Signature row_wise(std::string name, std::string summary, const Integers& axes,
 }
 
 Signature reduction(std::string name, std::string summary) {
-  const AttributeRule axes =
-      integers_rule("axes", "those to reduce; none means all",
-                    {{}, {-1}, {-1}, {0}, {0}, {1}, {0, 2}, {-1, -2}, {0, 2, 3}});
+  const AttributeRule axes = integers_rule(
+      "axes", "those to reduce; none means all",
+      with_every_set_of_axes({{}, {-1}, {-1}, {0}, {0}, {1}, {0, 2}, {-1, -2}, {0, 2, 3}}));
   return {.name = std::move(name),
           .summary = std::move(summary),
           .inputs = {data("x", "...")},
@@ -59,12 +59,13 @@ Signature reduction(std::string name, std::string summary) {
 }
 
 std::vector<Signature> reduction_signatures() {
-  return {reduction("sum", "The sum over some axes"),
-          reduction("mean", "The mean over some axes"),
-          variance(),
-          maximum(),
-          reduction("prod", "The product over some axes"),
-          row_wise("cumsum", "Running sums along an axis", {-1, -1, 0, 1, -2})};
+  return {
+      reduction("sum", "The sum over some axes"),
+      reduction("mean", "The mean over some axes"),
+      variance(),
+      maximum(),
+      reduction("prod", "The product over some axes"),
+      row_wise("cumsum", "Running sums along an axis", {-1, -1, -1, -1, 0, 0, 1, 1, -2, 2, 3, -3})};
 }
 
 }  // namespace gradgate

@@ -59,7 +59,8 @@ struct OperandRule {
   bool (*is_needed)(const Attributes&) = nullptr;
   std::string announced_by;
   Recipe plain_values;
-  bool takes_special_values = false;  // Generators plant NaN, infinities and outliers in it.
+  bool takes_nan = false;             // Generators plant a NaN in it,
+  bool takes_special_values = false;  // and also infinities and outliers.
 
   // For an output.
   std::string shaped_as;      // The input whose shape it has, even if that is a list or left out.

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "conformance/results/faults.hpp"
 #include "reports/html/sections.hpp"
 
 namespace gradgate {
@@ -84,16 +85,16 @@ Markup worst_elements(const Finding& finding) {
       map->output, place_of(*map), rows);
 }
 
-// Most severe first, as in the matrix.
-constexpr std::array<std::string_view, 3> kBadges = {"fail", "imprecise", "known"};
-
 std::string badge_of(const Finding& finding) {
   return finding.known.empty() ? name_of(finding.verdict) : "known";
 }
 
-Markup finding_part(const Finding& finding, std::size_t number, bool is_open) {
+// The finding comes first among those that it names as like it.
+Markup finding_part(std::span<const Finding* const> like, std::size_t number, bool is_further,
+                    bool is_open) {
+  const Finding& finding = *like.front();
   Markup details;
-  for (const Detail& detail : finding_details(finding)) {
+  for (const Detail& detail : fault_details(like)) {
     details += markup("<dt>{}<dd>{}", detail.label, detail.text);
   }
   Markup maps;
@@ -116,8 +117,11 @@ Markup finding_part(const Finding& finding, std::size_t number, bool is_open) {
       R"(</div><div class="replay"><h4>To replay it</h4><pre>{11}</pre></div></details>)"
       "\n",
       number, finding.op, column_of(finding.dtype), finding.backend, badge_of(finding),
-      is_open ? " open" : "", finding_title(finding), gist, counted(finding.cases, "case"),
-      diagnosis, picture, finding.replay);
+      is_further ? " data-further"
+      : is_open  ? " open"
+                 : "",
+      finding_title(finding), gist, counted(finding.cases, "case"), diagnosis, picture,
+      finding.replay);
 }
 
 }  // namespace
@@ -126,12 +130,15 @@ Markup findings_section(const Results& results) {
   if (results.findings.empty()) return {};
   Markup all;
   std::size_t number = 0;
-  for (const std::string_view badge : kBadges) {
-    for (const Finding& finding : results.findings) {
-      if (badge_of(finding) != badge) continue;
-      ++number;
-      all +=
-          finding_part(finding, number, number == 1 || results.findings.size() <= kMostOpenAtFirst);
+  std::vector<std::vector<const Finding*>> faults = faults_of(results.findings);
+  for (const Finding& finding : results.findings) {
+    if (!finding.known.empty()) faults.push_back({&finding});
+  }
+  for (const std::vector<const Finding*>& fault : faults) {
+    ++number;
+    all += finding_part(fault, number, false, number == 1 || faults.size() <= kMostOpenAtFirst);
+    for (const Finding* further : std::span(fault).subspan(1)) {
+      all += finding_part({&further, 1}, ++number, true, false);
     }
   }
   return markup(

@@ -151,7 +151,24 @@ std::string bins_text(const Bins& all, Text text_of) {
   return text;
 }
 
-Markup group_data(const Group& group) {
+// What the groups reached. Most of it is the same in each type and backend, so is written once.
+struct ReachedTable {
+  std::map<std::string, std::size_t> numbers;
+  Markup rows;
+
+  std::string numbers_of(const Reached& reached) {
+    std::vector<std::size_t> own;
+    for (const Detail& detail : reached_details(reached)) {
+      const Markup row = markup("<div><dt>{}<dd>{}</div>", detail.label, detail.text);
+      const auto [entry, is_new] = numbers.try_emplace(row.html, numbers.size());
+      if (is_new) rows += row;
+      own.push_back(entry->second);
+    }
+    return fmt::format("{}", fmt::join(own, " "));
+  }
+};
+
+Markup group_data(const Group& group, ReachedTable& reached) {
   Markup attributes;
   const auto add = [&](const char* name, const std::string& value) {
     if (!value.empty()) attributes += markup(R"( data-{}="{}")", name, value);
@@ -165,6 +182,7 @@ Markup group_data(const Group& group) {
   add("declared", fmt::format("{}", fmt::join(group.declared, ", ")));
   add("allowed", group.allowed);
   add("declined", group.declined);
+  add("reached", reached.numbers_of(group.reached));
   const auto count = [](std::int64_t bin) { return std::to_string(bin); };
   add("bound", bins_text(group.accuracy.error_to_bound, count));
   add("ulps", bins_text(group.accuracy.ulps, count));
@@ -205,7 +223,8 @@ Markup matrix_section(const Results& results) {
   if (results.groups.empty()) return {};
   const Matrix matrix(results);
   Markup data;
-  for (const Group& group : results.groups) data += group_data(group);
+  ReachedTable reached;
+  for (const Group& group : results.groups) data += group_data(group, reached);
   return markup(R"(<section id="ops"><div class="heading"><h2>Ops</h2>
 <div id="filter" role="search" hidden>
 <input id="search" type="search" placeholder="Search ops and findings" aria-keyshortcuts="/"
@@ -221,10 +240,10 @@ Markup matrix_section(const Results& results) {
 <noscript><p class="faint">The plots, the heat maps and the filter need JavaScript.</p></noscript>
 </div></div>
 <template id="groups">
-{}</template></section>
+{}</template><template id="reached">{}</template></section>
 )",
                 results.baseline.empty() ? Markup() : markup(R"(<option value="known">Known)"),
-                table(matrix), legend(matrix), data);
+                table(matrix), legend(matrix), data, reached.rows);
 }
 
 }  // namespace gradgate

@@ -72,6 +72,13 @@ function countsList(groups) {
   return html("dl", { class: "counts" }, ...groups.flatMap(entry));
 }
 
+function reachedLists(groups) {
+  const rows = byId("reached").content.children;
+  return groups.filter(({ reached }) => reached).map(({ name, reached }) =>
+    html("details", { class: "reached" }, html("summary", {}, `What the cases reached on ${name}`),
+      html("dl", {}, ...reached.split(" ").flatMap((row) => [...rows[row].cloneNode(true).children]))));
+}
+
 function findingLinks(op, column) {
   const own = findings.filter((one) =>
     one.dataset.op === op && one.dataset.column === column && !one.hidden);
@@ -140,7 +147,7 @@ class Matrix {
         name: dataset.backend + (dataset.type === column.name ? "" : `, ${dataset.type}`) }));
     byId("group").replaceChildren(
       html("h3", {}, `${op} in ${column.name === "other" ? "other types" : column.name}`),
-      countsList(groups), findingLinks(op, column.name),
+      countsList(groups), findingLinks(op, column.name), ...reachedLists(groups),
       drawPlots(groups) ?? remark("The results hold no figures of rounding error to plot here."));
     return cell;
   }

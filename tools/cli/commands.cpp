@@ -81,7 +81,8 @@ std::uint64_t seed_of(const Arguments& arguments) {
 RunOptions run_options_of(const Arguments& arguments) {
   // Selection is named since GCC 12 destroys a bare nested aggregate twice if a later field throws.
   RunOptions options{
-      .selection = Selection{arguments.ops, {}, arguments.shape, arguments.attributes},
+      .selection =
+          Selection{arguments.ops, {}, arguments.shape, arguments.attributes, arguments.takes},
       .level = parse_level(arguments.level),
       .cases = arguments.cases,
       .seconds = arguments.seconds,

@@ -28,6 +28,7 @@ struct Arguments {
   std::optional<std::string> shard;
   std::string save;
   std::string shape;
+  ConstraintText takes;
   std::string level = "standard";
   std::string arithmetic = "wide";
   std::string out;

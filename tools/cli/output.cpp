@@ -30,8 +30,7 @@ ProgressLine::~ProgressLine() {
 
 void ProgressLine::update(const Progress& progress) {
   const auto now = std::chrono::steady_clock::now();
-  if (now - shown_ < (is_terminal_ ? 100ms : 10s) && !(is_terminal_ && progress.is_shrinking))
-    return;
+  if (now - shown_ < (is_terminal_ ? 100ms : 10s)) return;
   shown_ = now;
   // A line that wraps cannot be redrawn, so a long path is cut to its end.
   constexpr std::size_t kLongestName = 24;
@@ -40,7 +39,7 @@ void ProgressLine::update(const Progress& progress) {
                      ": " + with_commas(progress.counts.total());
   if (progress.planned) line += " of " + with_commas(*progress.planned);
   line += " cases, " + with_commas(progress.counts[Verdict::fail]) + " fail";
-  if (progress.is_shrinking) line += ", shrinking";
+  if (progress.is_shrinking) line += ", shrinking: " + with_commas(progress.variations);
   std::fputs((is_terminal_ ? kClearLine + line : line + "\n").c_str(), stderr);
   is_drawn_ = is_terminal_;
 }

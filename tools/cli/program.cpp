@@ -106,6 +106,19 @@ void add_search_options(CLI::App& command, Arguments& arguments) {
              "Cases checked at once; results do not depend on it (default: the cores, up to 8)");
 }
 
+void add_constraint_options(CLI::App& command, Arguments& arguments) {
+  command
+      .add_option("--shapes", arguments.takes.shapes,
+                  "Name the inputs' axes; those of one name are equal ('B H L E, B H L E')")
+      ->type_name("NAMES");
+  command
+      .add_option("--sizes", arguments.takes.sizes,
+                  "The extents that those axes, or the op's, may have ('E=32,64; L=64,128,...')")
+      ->type_name("SIZES");
+  command.add_flag("--contiguous", arguments.takes.is_dense_only,
+                   "Draw only dense, aligned tensors");
+}
+
 void add_pin_options(CLI::App& command, Arguments& arguments) {
   add_list(command, "--dtype", arguments.dtypes, "T", "f64, f32, f16, bf16, ... (default: all)")
       ->delimiter(',');
@@ -121,6 +134,7 @@ void run_options(CLI::App& command, Arguments& arguments) {
   add_backend_option(command, arguments, "cpu");
   add_search_options(command, arguments);
   add_pin_options(command, arguments);
+  add_constraint_options(command, arguments);
   add_number(command, "--time", arguments.seconds, kLeastSeconds, kMostSeconds, "SECONDS",
              "Generate cases for this long, shared equally among the ops, or until --cases");
   CLI::Option* update = add_baseline_options(command, arguments);
@@ -134,8 +148,8 @@ void run_options(CLI::App& command, Arguments& arguments) {
   CLI::Option* input =
       add_list(command, "--input", arguments.inputs, "PATH",
                "Check on these files, not on generated cases; `explain OP` says which it takes")
-          ->excludes("--shape", "--cases", "--time", "--level", "--seed", "--baseline", "--corpus",
-                     "--shard");
+          ->excludes("--shape", "--shapes", "--sizes", "--contiguous", "--cases", "--time",
+                     "--level", "--seed", "--baseline", "--corpus", "--shard");
   command.add_option("--save", arguments.save, "With --input: write the outputs here, as .npy")
       ->type_name("DIR")
       ->needs(input);
@@ -160,6 +174,7 @@ void export_options(CLI::App& command, Arguments& arguments) {
   command.add_option("--out", arguments.out, "A new or empty folder")->type_name("DIR")->required();
   add_search_options(command, arguments);
   add_pin_options(command, arguments);
+  add_constraint_options(command, arguments);
   add_memory_option(command, arguments);
   command.remove_option(command.get_option("--jobs"));
   command.get_option("--cases")->description("Cases for each op and type (default: 20)");

@@ -10,3 +10,5 @@ foreach(study baseline_study usual_practices)
   set_target_properties(${study} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${GRADGATE_PROGRAM_DIRECTORY})
   add_dependencies(${study} gradgate_plugin_zoo)
 endforeach()
+
+add_subdirectory(mutants)

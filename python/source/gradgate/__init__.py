@@ -13,6 +13,7 @@ from ._results import (
     Finding,
     GradcheckError,
     GradcheckResult,
+    Reached,
     WrongElement,
 )
 
@@ -22,6 +23,7 @@ __all__ = [
     "Finding",
     "GradcheckError",
     "GradcheckResult",
+    "Reached",
     "WrongElement",
     "check",
     "gradcheck",

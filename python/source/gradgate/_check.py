@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from . import _call, _engine, _wire
+from ._constraints import Extent, shape_constraints
 from ._findings import read_result
 from ._frameworks import open_framework
-from ._function import CheckedFunction, Extent
+from ._function import CheckedFunction
 from ._modes import TRAINING
 from ._outputs import Matcher
 from ._results import CheckError, CheckResult
@@ -33,6 +34,8 @@ def check(
     device: Any = "cpu",
     dtypes: Any = "float32",
     shape: Sequence[Extent] | None = None,
+    shapes: str | None = None,
+    sizes: Mapping[str, Extent] | None = None,
     attributes: Mapping[str, Any] | None = None,
     contiguous: bool = False,
     level: str = "standard",
@@ -60,8 +63,11 @@ def check(
             forward's arguments that returns a gradient for each input.
         framework: "torch", "jax" or "numpy". By default "torch", or "numpy" given a backward.
         dtypes: One type or several, by name or as the framework's own.
-        shape: Of the first input. Each extent is a number, a range, or None for any.
-        attributes: Values to pin, each one value or a list of choices.
+        shape: Of the first input. Each extent is a number, a range, a list, or None for any.
+        shapes: Names for the axes of the leading inputs, as in "B H L E, B H L E". Axes of one
+            name are equal. A number stands for itself, "_" for any extent and "..." for any axes.
+        sizes: The extents that those axes, or the op's own, may have.
+        attributes: Attributes and settings to pin, each to one value or a list of choices.
         contiguous: Whether to generate dense, aligned tensors only.
         cases: For each direction and type. By default the level's, or as many as time allows.
         time: Seconds to generate cases for. Shrinking comes on top.
@@ -82,9 +88,8 @@ def check(
     with contextlib.ExitStack() as stack:
         crash_log = stack.enter_context(standard_error()).fileno()
         engine, described = stack.enter_context(described_op(op, crash_log))
-        checked = CheckedFunction(
-            described, tensors, function, backward, attributes or {}, shape, atomics
-        )
+        checked = CheckedFunction(described, tensors, function, backward, attributes or {}, atomics)
+        takes = shape_constraints(shape, shapes, sizes) | {"is_dense_only": contiguous}
         options: dict[str, Any] = {
             "level": level,
             "cases": cases,
@@ -93,14 +98,14 @@ def check(
             "strict": strict,
         }
         options |= {"arithmetic": arithmetic, "case_id": case, "out": os.fsdecode(out or "")}
-        options |= selection(checked, bool(backward), dtypes_of(dtypes, case))
+        options |= selection(checked, bool(backward), dtypes_of(dtypes, case), takes)
 
         differentiated = set(described.differentiated.values()) - {"", *checked.absent_inputs}
         stack.enter_context(tensors.with_modes(len(set(tensors.grad_modes)) << len(differentiated)))
         doubts: dict[str, str] = {}
         for dtype in dtypes_of(dtypes, case) if len(described.outputs) > 1 else []:
-            doubts = match_outputs(checked, dtype, crash_log) | doubts
-        engine.send("task", task(checked, contiguous, crash_log) | options)
+            doubts = match_outputs(checked, dtype, takes, crash_log) | doubts
+        engine.send("task", task(checked, crash_log) | options)
         for request, reader, arena in requests(engine):
             if request == "result":
                 outcome = reader.read("result")
@@ -115,7 +120,9 @@ def check(
         replay += [f"{name}={value!r}" for name, value in settings.items() if value not in usual]
         replay += [f"attributes={dict(attributes)!r}"] if attributes else []
         # Outputs are matched on cases of this shape.
-        replay += [f"shape={tuple(shape)!r}"] if shape and any(checked.matches.values()) else []
+        if any(checked.matches.values()):
+            given = {"shape": shape and tuple(shape), "shapes": shapes, "sizes": sizes}
+            replay += [f"{name}={value!r}" for name, value in given.items() if value]
         replay += ["atomics=True"] * atomics + ["strict=True"] * strict
         result = read_result(outcome, checked, ", ".join(replay), doubts, case is not None)
     for text in result.left_out if result else ():
@@ -152,25 +159,25 @@ def dtypes_of(dtypes: Any, case: str | None = None) -> list[str]:
     return [dtype_name(dtype) for dtype in listed]
 
 
-def selection(checked: CheckedFunction, has_backward: bool, dtypes: list[str]) -> dict[str, Any]:
+def selection(
+    checked: CheckedFunction, has_backward: bool, dtypes: list[str], takes: dict[str, Any]
+) -> dict[str, Any]:
     ops = [checked.op.name] + [checked.op.backward] * bool(has_backward and checked.op.backward)
     pins = [
         f"{name}={attribute_text(one)}" for name, some in checked.pinned.items() for one in some
     ]
-    return {"ops": ops, "dtypes": dtypes, "attributes": pins}
+    takes = takes | {"attributes": "; ".join(pins)}
+    return {"ops": ops, "dtypes": dtypes, "attributes": pins, "takes": takes}
 
 
-def task(checked: CheckedFunction, contiguous: bool, crash_log: int) -> dict[str, Any]:
+def task(checked: CheckedFunction, crash_log: int) -> dict[str, Any]:
     """What the engine must know of the function."""
-    ranges = [{"least": one[0], "most": one[-1], "step": one.step} for one in checked.shape or ()]
     return {
         "name": name_of(checked.forward.function),
         "description": checked.framework.description,
         "narrowing": {
             "absent_inputs": checked.absent_inputs,
             "present_inputs": checked.present_inputs,
-            "shape": None if checked.shape is None else ranges,
-            "is_dense_only": contiguous,
         },
         "modes": {
             "grad_modes": checked.framework.grad_modes,
@@ -207,16 +214,18 @@ def requests(engine: _engine.Engine) -> Iterator[tuple[str, _wire.Reader, _call.
                 yield request, reader, arena
 
 
-def match_outputs(checked: CheckedFunction, dtype: str, crash_log: int) -> dict[str, str]:
+def match_outputs(
+    checked: CheckedFunction, dtype: str, takes: dict[str, Any], crash_log: int
+) -> dict[str, str]:
     """Sets which outputs the function returns in this type, and gives the doubts that are left.
 
     The cases are always the same, so that a replay judges what the run did.
     """
-    options = selection(checked, False, [dtype]) | MATCHING_OPTIONS
+    options = selection(checked, False, [dtype], takes) | MATCHING_OPTIONS
     matchers: dict[str, Matcher] = {}
     modes = []
     with described_op(checked.op.name, crash_log) as (engine, op):
-        engine.send("task", task(checked, True, crash_log) | options)
+        engine.send("task", task(checked, crash_log) | options)
         for request, reader, arena in requests(engine):
             if request == "result":
                 break

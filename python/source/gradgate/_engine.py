@@ -37,7 +37,7 @@ class Engine:
             return request, reader
         error = reader.read("error")
         if error.kind == "no_case":
-            raise ValueError(f"shape, attributes and the signature fit no case of {error.text}")
+            raise ValueError(f"the shapes, attributes and signature fit no case of {error.text}")
         argument = ARGUMENT_NAMES.get(error.option_name, error.option_name)
         raise ValueError(f"{argument}: {error.text}" if argument else error.text)
 

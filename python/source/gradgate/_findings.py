@@ -1,5 +1,6 @@
 """Words the engine's results for a Python user."""
 
+import dataclasses
 import itertools
 import textwrap
 from typing import Any
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from ._function import CheckedFunction
 from ._modes import INFERENCE, TRAINING, Mode, mode_text
-from ._results import CheckResult, Finding
+from ._results import CheckResult, Finding, Reached
 from ._signature import name_of
 
 MOST_FINDINGS_SHOWN = 3
@@ -149,6 +150,29 @@ def read_finding(found: Any, checked: CheckedFunction, replay: str) -> Finding:
     )
 
 
+def read_faults(results: Any, checked: CheckedFunction, replay: str) -> list[Finding]:
+    faults: list[Finding] = []
+    for entry in results.findings:
+        finding = read_finding(entry, checked, replay)
+        if entry.is_further:
+            first = faults.pop()
+            finding = dataclasses.replace(first, likewise=(*first.likewise, finding))
+        faults.append(finding)
+    return faults
+
+
+def likewise_text(other: Finding, first: Finding) -> str:
+    text = f"{other.op} in {other.dtype}: {other.check} check" + f" of {other.output}" * bool(
+        other.output
+    )
+    if other.trigger == first.trigger:
+        return text
+    trigger = ", and ".join(other.trigger)
+    return (
+        f"{text}, only when {trigger}" if trigger else f"{text}, under no condition that was found"
+    )
+
+
 def finding_text(finding: Finding, with_snippet: bool) -> str:
     rows = [("what", finding.message)]
     rows += [("pattern", phrase) for phrase in finding.diagnosis]
@@ -159,6 +183,7 @@ def finding_text(finding: Finding, with_snippet: bool) -> str:
     )
     if finding.grad_mode != INFERENCE:
         rows.append(("mode", mode_text(finding.grad_mode, finding.requires_grad)))
+    rows += [("likewise", likewise_text(other, finding)) for other in finding.likewise]
     lines = [f"{finding.verdict.upper()} {finding.op} in {finding.dtype}: {finding.check} check"]
     lines += [f"  {label:11}{text}" for label, text in rows]
     if with_snippet:
@@ -201,6 +226,7 @@ def summary_text(results: Any, checked: CheckedFunction) -> str:
     ops = dict.fromkeys(group.op for group in results.groups)
     dtypes = dict.fromkeys(group.dtype for group in results.groups)
     lines = [f"{' and '.join(ops) or checked.op.name} in {', '.join(dtypes)}: {counts}"]
+    lines += [f"reached {group.extents}" for group in results.groups[:1] if group.extents]
     held = [f"{name}={'|'.join(map(repr, values))}" for name, values in checked.pinned.items()]
     held += [f"no {name}" for name in checked.absent_inputs]
     if held:
@@ -217,8 +243,7 @@ def read_result(
     results: Any, checked: CheckedFunction, replay: str, doubts: dict[str, str], is_one_case: bool
 ) -> CheckResult:
     """replay holds the arguments of a call of check that a case id completes."""
-    entries = sorted(results.findings, key=lambda found: found.finding.verdict != "fail")
-    findings = [read_finding(entry, checked, replay) for entry in entries]
+    findings = read_faults(results, checked, replay)
     open_outputs = [*doubts.values(), *([] if is_one_case else outputs_never_judged(checked))]
     unchecked = [*results.unchecked, *open_outputs]
     passed = results.passed and not open_outputs
@@ -245,4 +270,10 @@ def read_result(
         unchecked=tuple(unchecked),
         message="\n\n".join(parts),
         left_out=tuple(left_out),
+        reached=tuple(
+            Reached(
+                one.op, one.dtype, one.extents, *map(tuple, (one.layouts, one.values, one.options))
+            )
+            for one in results.groups
+        ),
     )

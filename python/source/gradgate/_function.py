@@ -15,30 +15,18 @@ from ._outputs import Match, Matcher, split_result
 from ._signature import Op, Signature
 from ._wire import REAL_TYPES
 
-Extent = int | range | None
-
-MOST_ELEMENTS = 1 << 40
 WIDEST_ELEMENT_BYTES = 8
 
 
-def extent_range(extent: Extent) -> range:
-    if extent is None:
-        return range(MOST_ELEMENTS + 1)
-    allowed = range(extent, extent + 1) if isinstance(extent, int | numpy.integer) else extent
-    if not isinstance(allowed, range):
-        raise TypeError(f"shape holds {extent!r}, and not a number, a range or None")
-    if not allowed or allowed.step < 0 or allowed[0] < 0 or allowed[-1] > MOST_ELEMENTS:
-        raise ValueError(f"shape holds {extent!r}; extents must rise, from 0 to at most 2^40")
-    return allowed
-
-
 def attribute_choices(op: Op, given: Mapping[str, Any]) -> dict[str, list[Any]]:
-    choices = {}
+    """Of the op's attributes, and of its settings, such as a convolution's kernel_size."""
+    choices, usual = {}, op.attributes | op.settings
     for key, value in given.items():
-        if (name := op.torch_names.get(key, key)) not in op.attributes:
-            raise ValueError(f"{op.name} has no attribute {name!r}; it is {op.usage()}")
+        if (name := op.torch_names.get(key, key)) not in usual:
+            settings = f", with the settings {', '.join(op.settings)}" * bool(op.settings)
+            raise ValueError(f"{op.name} has no attribute {name!r}; it is {op.usage()}{settings}")
         several = isinstance(value, list)
-        if several and isinstance(op.attributes[name], tuple):
+        if several and isinstance(usual[name], tuple):
             several = any(isinstance(item, Sequence) for item in value)
         choices[name] = [
             tuple(item) if isinstance(item, list) else item
@@ -57,7 +45,6 @@ class CheckedFunction:
         function: Callable[..., Any],
         backward: bool | Callable[..., Any],
         attributes: Mapping[str, Any],
-        shape: Sequence[Extent] | None,
         has_atomics: bool,
     ) -> None:
         self.op = op
@@ -65,7 +52,6 @@ class CheckedFunction:
         self.forward = Signature(function, op)
         self.backward = Signature(backward, op, leading=1) if callable(backward) else None
         self.uses_autograd = bool(backward) and not callable(backward)
-        self.shape = None if shape is None else [extent_range(extent) for extent in shape]
         self.first_error: Exception | None = None
         self._has_atomics = has_atomics
         self.matches: dict[str, dict[str, Match]] = {}  # By type, and then by output.
@@ -155,15 +141,10 @@ class CheckedFunction:
         self.modes_run.add((call.op, mode))
 
     def _require_taken(self, call: Call, operands: Sequence[Operand]) -> None:
-        """Shrinking tries cases beyond what was generated."""
+        """A replayed case may be one that was made for another function."""
         for name, choices in self.pinned.items():
-            decline_if(call.attributes[name] not in choices, f"{name} is pinned to another value")
-        shape = operands[0].shape
-        decline_if(
-            self.shape is not None
-            and not (len(shape) == len(self.shape) and all(map(range.count, self.shape, shape))),
-            f"{operands[0].name} has a shape that was ruled out",
-        )
+            is_other = name in self.op.attributes and call.attributes[name] not in choices
+            decline_if(is_other, f"{name} is pinned to another value")
         for one, operand in zip(self.op.inputs, operands, strict=False):
             decline_if(one.name in self.absent_inputs and not operand.is_absent, f"no {one.name}")
             decline_if(one.name in self.present_inputs and operand.is_absent, f"needs {one.name}")

@@ -27,6 +27,20 @@ class Finding:
     snippet: str = field(repr=False)
     grad_mode: str = "inference"  # Or "training", or "no_grad".
     requires_grad: tuple[str, ...] = ()  # The inputs that did.
+    # The same fault in other types, in the other direction or with other symptoms.
+    likewise: tuple["Finding", ...] = field(default=(), repr=False)
+
+
+@dataclass(frozen=True)
+class Reached:
+    """What the judged cases of one op in one type were like."""
+
+    op: str
+    dtype: str
+    extents: str
+    layouts: tuple[str, ...]  # Such as "x is transposed". Dense ones are not listed,
+    values: tuple[str, ...]  # nor are plain values.
+    options: tuple[str, ...]  # Such as "is_causal=true".
 
 
 @dataclass(frozen=True)
@@ -39,6 +53,7 @@ class CheckResult:
     unchecked: tuple[str, ...]  # What was asked for and could not be checked.
     message: str = field(repr=False)
     left_out: tuple[str, ...] = ()  # What the function returned and the op has no reference for.
+    reached: tuple[Reached, ...] = field(default=(), repr=False)
 
     def __bool__(self) -> bool:
         return self.passed

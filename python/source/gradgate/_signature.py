@@ -13,6 +13,7 @@ class Op:
     name: str
     inputs: list[Any]  # Each has a name, is_optional, and the attribute that it is announced_by.
     attributes: dict[str, Any]  # With their defaults.
+    settings: dict[str, Any]  # Choices that shape the inputs, which no function is told of.
     torch_names: dict[str, str]  # Those of the attributes, by PyTorch's.
     outputs: list[str]
     backward: str  # Empty if it has none.
@@ -25,6 +26,7 @@ class Op:
             signature.name,
             signature.inputs,
             {one.name: one.default_value for one in signature.attributes},
+            {one.name: one.default_value for one in described.settings},
             {one.torch_name: one.name for one in signature.attributes if one.torch_name},
             [one.name for one in signature.outputs],
             described.backward,

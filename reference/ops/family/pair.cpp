@@ -153,6 +153,13 @@ void draw_any_rank(Op& op, const Integers& ranks) {
     }
     return axes;
   };
+  op.cases.measures = [any = op.cases.axes](const Attributes& attributes) {
+    std::vector<Measure> measures = {{"row_length"}, {"row_count"}};
+    for (const Axis& axis : any(attributes))
+      measures[axis.is_reduced ? 0 : 1].axes.push_back(axis.name);
+    const bool has_rows = attributes.find("axis") != nullptr || attributes.find("axes") != nullptr;
+    return has_rows ? measures : std::vector<Measure>{{"elements", measures[0].axes}};
+  };
   op.cases.shapes = [count = op.inputs.size()](const Attributes& attributes,
                                                const Extents& extents) {
     return std::vector<Shape>(count, drawn_shape(attributes, extents));

@@ -257,7 +257,8 @@ std::optional<double> bilinear_reach(const Attributes& attributes, const Tensors
                                      double terms) {
   const double factor = attributes.find("alpha") == nullptr ? 1 : attributes.real("alpha");
   if (factor != std::trunc(factor)) return std::nullopt;
-  return reach_of_products({inputs.begin(), inputs.end()}, terms * std::max(std::fabs(factor), 1.0));
+  return reach_of_products({inputs.begin(), inputs.end()},
+                           terms * std::max(std::fabs(factor), 1.0));
 }
 
 }  // namespace

@@ -99,8 +99,8 @@ struct Panel {
 };
 
 template <class Scalar>
-void add_row(const PackedRows<Scalar>& a, std::size_t row, std::size_t depth, const Panel<Scalar>& b,
-             const Matrix<Sum<Scalar>>& sums) {
+void add_row(const PackedRows<Scalar>& a, std::size_t row, std::size_t depth,
+             const Panel<Scalar>& b, const Matrix<Sum<Scalar>>& sums) {
   for (std::size_t column = 0; column < sums.columns.size(); ++column) {
     __builtin_prefetch(&sums(row, column));
   }
@@ -115,9 +115,9 @@ void add_row(const PackedRows<Scalar>& a, std::size_t row, std::size_t depth, co
         const Split& split = a.splits[row * depth + step];
         const Doubles exact = split.head * load_doubles(&b.heads[step][vector * kVectorWidth]);
         const Doubles sum = totals[vector] + exact, added = sum - totals[vector];
-        remainders[vector] += ((totals[vector] - (sum - added)) + (exact - added)) +
-                              (split.head * load_doubles(&b.tails[step][vector * kVectorWidth]) +
-                               split.tail * right);
+        remainders[vector] +=
+            ((totals[vector] - (sum - added)) + (exact - added)) +
+            (split.head * load_doubles(&b.tails[step][vector * kVectorWidth]) + split.tail * right);
         totals[vector] = sum;
       } else {
         totals[vector] += term;
@@ -146,7 +146,8 @@ void add_row(const PackedRows<Scalar>& a, std::size_t row, std::size_t depth, co
   }
   for (std::size_t column = 0; column < sums.columns.size(); ++column) {
     sums(row, column)
-        .add_many(decltype(Scalar::value){parts[0][column]} + parts[4][column], {count, parts[1][column], parts[2][column], parts[3][column]});
+        .add_many(decltype(Scalar::value){parts[0][column]} + parts[4][column],
+                  {count, parts[1][column], parts[2][column], parts[3][column]});
   }
 }
 

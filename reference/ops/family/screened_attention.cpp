@@ -25,7 +25,8 @@ constexpr double kExponentialRoundings = 8;
 constexpr double kHeavyWeight = 1. / 32;
 
 // errors += factor * |values|
-void add_scaled_magnitudes(double* errors, double factor, const double* values, std::int64_t count) {
+void add_scaled_magnitudes(double* errors, double factor, const double* values,
+                           std::int64_t count) {
   for (std::int64_t index = 0; index < count; ++index) {
     errors[index] += factor * std::fabs(values[index]);
   }
@@ -103,33 +104,40 @@ class ScreenedAttention {
       const std::vector<double> dp_roundings = errors_of_heavy_dp(dy);
       for (std::int64_t place = 0; place < count_; ++place) {
         const std::int64_t start = (first_row_ + place) * width_;
-        find_slopes(place, dp_roundings[place], &slopes[place * pitch_], &slope_errors[place * pitch_]);
+        find_slopes(place, dp_roundings[place], &slopes[place * pitch_],
+                    &slope_errors[place * pitch_]);
         add_scaled_magnitudes(&weighted_dy[start], weight_roundings(place) + kProductRoundings,
                               &dy[start], width_);
       }
       multiply_add({queries.grid(), gradients[0].data()}, of(scores_, slopes), of(keys, key_));
-      multiply_add({keys.grid(), gradients[1].data()}, of(scores_, slopes).transposed(), of(queries, query_));
-      multiply_add({values.grid(), gradients[2].data()}, of(scores_, weights_).transposed(), of(rows, dy));
+      multiply_add({keys.grid(), gradients[1].data()}, of(scores_, slopes).transposed(),
+                   of(queries, query_));
+      multiply_add({values.grid(), gradients[2].data()}, of(scores_, weights_).transposed(),
+                   of(rows, dy));
 
       for (const Heavy& one : heavy_) {
         const std::int64_t score = one.place * pitch_ + one.key;
         const std::int64_t row = first_row_ + one.place, key = first_key_ + one.key;
         const double slope_error =
             std::exchange(slope_errors[score], 0) + one.score_roundings * std::fabs(slopes[score]);
-        const double weight_error = std::exchange(weights_[score], 0) *
-                                    (weight_roundings(one.place) + one.score_roundings);
+        const double weight_error =
+            std::exchange(weights_[score], 0) * (weight_roundings(one.place) + one.score_roundings);
         add_scaled_magnitudes(&errors[0][row * depth_], slope_error, &key_[key * depth_], depth_);
         add_scaled_magnitudes(&errors[1][key * depth_], slope_error, &query_[row * depth_], depth_);
         add_scaled_magnitudes(&errors[2][key * width_], weight_error, &dy[row * width_], width_);
       }
-      add_magnitudes({queries.grid(), errors[0].data()}, of(scores_, slope_errors), of(keys, key_), sample(keys_));
-      add_magnitudes({keys.grid(), errors[1].data()}, of(scores_, slope_errors).transposed(), of(queries, query_), sample(count_));
-      add_magnitudes({values.grid(), errors[2].data()}, of(scores_, weights_).transposed(), of(rows, weighted_dy), sample(count_));
+      add_magnitudes({queries.grid(), errors[0].data()}, of(scores_, slope_errors), of(keys, key_),
+                     sample(keys_));
+      add_magnitudes({keys.grid(), errors[1].data()}, of(scores_, slope_errors).transposed(),
+                     of(queries, query_), sample(count_));
+      add_magnitudes({values.grid(), errors[2].data()}, of(scores_, weights_).transposed(),
+                     of(rows, weighted_dy), sample(count_));
     }
     if (!std::ranges::all_of(gradients, &DoubleArray::is_finite)) return;
     for (std::size_t output = 0; output < outputs.size(); ++output) {
-      set_screened(outputs[output], gradients[output],
-                   [&, u = active_model.roundoff](auto index) { return u * errors[output][index]; });
+      set_screened(outputs[output], gradients[output], [&, u = active_model.roundoff](auto index) {
+        return u * errors[output][index];
+      });
     }
   }
 
@@ -211,8 +219,10 @@ class ScreenedAttention {
       }
       return std::pair(largest - std::log(inverse), inverse);
     });
-    // A dot product's error is at least this many roundings of its result. A mask hides that result.
-    const double each = is_real(mask_.dtype()) ? 0 : 5 + expected_roundings(static_cast<double>(depth_));
+    // A dot product's error is at least this many roundings of its result. A mask hides that
+    // result.
+    const double each =
+        is_real(mask_.dtype()) ? 0 : 5 + expected_roundings(static_cast<double>(depth_));
     for (std::int64_t key = 0; largest_weight >= kHeavyWeight && key < keys_; ++key) {
       if (scores[key] < kHeavyWeight) continue;
       heavy_.push_back({place, key, each * std::fabs(std::log(scores[key]) + logsumexp)});
@@ -249,7 +259,8 @@ class ScreenedAttention {
         const Doubles weights = load_doubles(p + key) * scale;
         const Doubles centred = load_doubles(slopes + key) - mean;
         store_doubles(weights * centred, slopes + key);
-        store_doubles(magnitudes_of(weights) * (each * magnitudes_of(centred) + mean_roundings), errors + key);
+        store_doubles(magnitudes_of(weights) * (each * magnitudes_of(centred) + mean_roundings),
+                      errors + key);
       }
     });
   }

@@ -8,18 +8,32 @@ namespace gradgate {
 
 using ScreenCall = Call<Bounded<double>>;
 
+// An input's elements. Those of an f32 tensor are not copied.
+class ScreenedFactor {
+ public:
+  explicit ScreenedFactor(const Input<Bounded<double>>& input);
+
+  Matrix<const float> at(const Grid& grid) const { return {grid, data_}; }
+
+ private:
+  Tensor widened_;
+  const float* data_;
+};
+
 // Sums of products of inputs. Their bounds count the magnitudes of only a sample of the terms.
 class ScreenedSums {
  public:
-  explicit ScreenedSums(std::int64_t size) : values(size), magnitudes_(size), counts_(size) {}
+  explicit ScreenedSums(std::int64_t size) : values(size), magnitudes_(size) {}
 
-  void add_product(const Grid& sums, const Matrix<const double>& a, const Matrix<const double>& b);
-  void set_totals(Output<Bounded<double>>& output) const;
+  void add_product(const Grid& sums, const Matrix<const float>& a, const Matrix<const float>& b);
+  void set_totals(Output<Bounded<double>>& output) const;  // Unless one of them is not finite.
 
   DoubleArray values;  // Any other term may be added here.
 
  private:
-  DoubleArray magnitudes_, counts_;
+  DoubleArray magnitudes_;
+  std::vector<std::int32_t> counts_;  // Of each sum's terms. Empty if all have `shared_count_`.
+  std::int64_t shared_count_ = 0;
   double sampled_share_ = 0;  // The largest of any product.
 };
 

@@ -105,7 +105,7 @@ auto plain_or_any_bits(const char* input) {
 
 Op common_record(const char* name, int sign) {
   Op op(name);
-  op.inputs[0].takes_special_values = false;
+  for (OperandRule& input : op.inputs) input.takes_nan = input.takes_special_values = false;
   op.cases.settings = {{"rank", "of the input", 4, {1, 2, 2, 3, 3, 4, 4, 4, 4, 5, 6, 7, 8, 0}}};
   op.bound = kExactBound;
   op.exact = [=](const ExactCall& call) { return pad_exactly(call, sign); };

@@ -75,7 +75,7 @@ Op common_record(const char* name, const Recipe& plain_values) {
   Op op(name);
   const std::string list = op.inputs[0].name;
   op.inputs[0].plain_values = plain_values;
-  op.inputs[0].takes_special_values = false;
+  for (OperandRule& input : op.inputs) input.takes_nan = input.takes_special_values = false;
   op.input("flip_code").plain_values = {uniform, 4};
   op.bound = kExactBound;
   op.cases.settings = {{"sizes", "of the items", "equal"s, {"equal"s, "differing"s, "differing"s}}};
