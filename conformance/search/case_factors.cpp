@@ -227,8 +227,14 @@ Design::Row CaseFactors::next_row(Design& design, Sizing sizing, Draw& draw,
   if (sizing <= Sizing::empty) return row;
   // The largest cases are few, and a kernel's main path takes dense and ordinary data.
   const bool is_plain = sizing >= Sizing::largest || (sizing == Sizing::large && draw.percent(40));
+  // The usual options have rows, where others may leave a single axis.
+  Row usual = row;
+  std::fill(usual.begin() + first_option, usual.end(), 0);
+  const bool is_usual = sizing == Sizing::wide_rows && is_valid(usual, known);
+  if (is_usual) row = usual;
   std::vector<std::size_t> free;
-  for (std::size_t factor = size + 1; factor < factors_.size(); ++factor) {
+  for (std::size_t factor = size + 1;
+       factor < (is_usual ? std::size_t{first_option} : factors_.size()); ++factor) {
     const bool is_fixed =
         is_plain && (factor == values || factor == special_value || factor == strided_operands);
     if (is_fixed) row[factor] = 0;
@@ -272,7 +278,8 @@ void CaseFactors::add_values(const Row& row, Draw& draw, Plan& plan) const {
   const bool is_designed = row[values] == 0 || scenarios.size() == factors_[values].weights.size();
   for (const auto& [name, recipe] :
        (is_designed ? scenarios[row[values]] : draw.weighted(scenarios)).recipes) {
-    plan.recipes[op.input_index(name)] = recipe;
+    Recipe& own = plan.recipes[op.input_index(name)];
+    if (!plan.constraints || own.distribution != Distribution::empty) own = recipe;
   }
   if (row[special_value] == 0) return;
   std::size_t input = plantable_[row[special_input]];
@@ -289,6 +296,13 @@ void CaseFactors::add_layouts(const Row& row, Draw& draw, Plan& plan) const {
   const std::size_t operands = row[strided_operands];
   if (operands == kNoOperand) return;
   const LayoutPlan chosen = draw_layout(draw, static_cast<LayoutKind>(row[layout_kind]));
+  // Such a stride needs an axis of extent 1.
+  if (const std::vector<Axis> axes = plan.axes();
+      chosen.unit_stride && !pins_.has_extents() && !axes.empty()) {
+    Plan shorter = plan;
+    shorter.extents.erase(draw.one_of(axes).name);
+    if (shorter.makes_a_case()) plan = shorter;
+  }
   if (operands >= kFirstAlone) {
     plan.layouts[stridable_[operands - kFirstAlone]] = chosen;
     return;

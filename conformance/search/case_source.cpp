@@ -18,8 +18,10 @@ void CaseSource::declare(const Op& op, const Declaration& declaration) {
     declared_ = Constraints::parse(op, declaration.takes);
     require_known_names({&op}, declaration.takes);
     fitted_ = generator_.constrained(*declared_);
-  } catch (const NoCaseError&) {
-    // The user's pins and the backend's constraints have no case in common, so all are declined.
+  } catch (const NoCaseError& error) {
+    // If only the user's pins are in the way, every case is declined.
+    if (generator_.is_pinned()) return;
+    throw InputError(std::string("the backend's constraints fit no case of ") + error.cases.what());
   } catch (const OptionError& error) {
     throw InputError("the backend's declaration of " + op.name + ": " + error.cause);
   }
@@ -53,6 +55,7 @@ void CaseSource::learn(const IsTaken& is_taken) {
   try {
     if (const std::optional<Constraints> found = learn_constraints(taken, declined, is_taken)) {
       learnt_ = fitted_.value_or(generator_).constrained(*found);
+      learnt_text_ = found->text();
     }
   } catch (const NoCaseError&) {
     // What it takes lies outside the user's pins.

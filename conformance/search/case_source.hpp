@@ -26,6 +26,7 @@ class CaseSource {
 
   Plan plan(std::int64_t index) const;
   bool is_fitted(std::int64_t index) const;
+  const std::string& learnt_text() const { return learnt_text_; }  // Empty if nothing was.
 
   // By the constraints that the backend declares, so that it need not be asked.
   bool is_ruled_out(const Plan& plan) const { return declared_ && !plan.fits(*declared_); }
@@ -36,6 +37,7 @@ class CaseSource {
   Generator generator_;
   std::optional<Constraints> declared_;
   std::optional<Generator> fitted_, learnt_;
+  std::string learnt_text_;
   bool works_in_place_ = false;
 
   std::once_flag has_learnt_;

@@ -26,6 +26,26 @@ bool simplify(ValueTest& test, std::vector<std::string> choices) {
   return !test.values.empty() && test.values.size() <= kMostListedValues;
 }
 
+// Another rank or axis would otherwise change the length of a row too, and be blamed for that.
+void set_keeping_measures(const Option& option, const AttributeValue& value, Plan& plan) {
+  const Plan before = plan;
+  option.set(plan.attributes, value);
+  const auto size_in = [](const Plan& one, const Measure& measure) {
+    std::int64_t product = 1;
+    for (const std::string& axis : measure.axes) product *= one.extent(axis);
+    return product;
+  };
+  for (const Measure& old : before.op->measures(before.attributes)) {
+    for (const Measure& measure : plan.op->measures(plan.attributes)) {
+      if (measure.name != old.name || measure.axes.empty() ||
+          size_in(plan, measure) == size_in(before, old))
+        continue;
+      for (const std::string& axis : measure.axes) plan.extents.erase(axis);
+      plan.extents[measure.axes.back()] = size_in(before, old);
+    }
+  }
+}
+
 class Experiments {
  public:
   Experiments(const Plan& failing, const std::vector<Plan>& larger, Prober& prober)
@@ -130,7 +150,7 @@ class Experiments {
 
   void add_option_clause(const Option& option) {
     const auto change_to = [&](const AttributeValue& value) -> Variation {
-      return [option, value](Plan& plan) { option.set(plan.attributes, value); };
+      return [option, value](Plan& plan) { set_keeping_measures(option, value, plan); };
     };
     const AttributeValue own = option.get(failing_.attributes);
     Clause clause{Clause::attribute, option.name(), {}, change_to(own)};

@@ -32,6 +32,8 @@ std::vector<std::string> words_between(std::string_view text, char separator) {
 std::pair<std::string, std::string> assignment(std::string_view text) {
   const std::size_t equals = text.find('=');
   if (equals == std::string_view::npos) throw InputError(quote(text) + " is not NAME=VALUE");
+  if (text.rfind('=') != equals)
+    throw InputError(quote(text) + " needs a ';' before each further name");
   return {std::string(stripped(text.substr(0, equals))),
           std::string(stripped(text.substr(equals + 1)))};
 }
@@ -137,7 +139,15 @@ Constraints Constraints::parse(const Op& op, const ConstraintText& text) {
       if (labels.size() > kLargestRank + 1 || std::ranges::count(labels, kAnyAxes) > 1) {
         throw InputError(quote(part) + " must have at most 8 axes and one \"...\"");
       }
+      const std::size_t input = first_forward_input(op) + all.shapes.size() - 1;
+      if (part == "0" && input < op.inputs.size() && op.inputs[input].is_optional) {
+        all.absent_inputs.insert(op.inputs[input].name);
+        all.shapes.back() = {std::string(kAnyAxes)};
+      }
       for (const std::string& label : labels) {
+        if (label.find(';') != std::string::npos || label[0] == '[') {
+          throw InputError(quote(text.shapes) + " is not written as 'B H L E, B H S E' is");
+        }
         if (label[0] == '-' || (label[0] >= '0' && label[0] <= '9')) {
           all.sizes.push_back(parse_size(label, label));
         }
@@ -164,6 +174,28 @@ Constraints Constraints::parse(const Op& op, const ConstraintText& text) {
     }
   }
   return all;
+}
+
+std::string Constraints::text() const {
+  std::vector<std::string> parts;
+  for (const auto& [follower, leader] : ties) parts.push_back(follower + "=" + leader);
+  for (const Axis& size : sizes) {
+    const bool is_listed = !size.listed.empty();
+    parts.push_back(
+        size.name + "=" +
+        integers_text(is_listed ? size.listed : Shape{size.least, size.least + size.step}, ","));
+    if (!is_listed)
+      parts.back() += size.most == kMostElements ? ",..." : ",...," + std::to_string(size.most);
+  }
+  for (const auto& [name, choices] : attributes) {
+    std::set<std::string> values;
+    for (const AttributeValue& choice : choices) values.insert(attribute_text(choice));
+    parts.push_back(name + "=" + join({values.begin(), values.end()}, " or "));
+  }
+  for (const std::string& input : absent_inputs) parts.push_back("no " + input);
+  if (!dense_operands.empty())
+    parts.push_back("dense " + join({dense_operands.begin(), dense_operands.end()}, ", "));
+  return join(parts, "; ");
 }
 
 bool Constraints::has_label(const std::string& name) const {
@@ -203,6 +235,8 @@ bool Constraints::takes(const Op& op, const Attributes& drawn, const Extents& ex
   bool fits = std::ranges::all_of(attributes, [&](const auto& entry) {
     return std::ranges::any_of(entry.second, std::bind_front(is_same_value, drawn.at(entry.first)));
   });
+  for (const std::string& name : absent_inputs)
+    fits = fits && is_absent(inputs[op.input_index(name)].shape);
   Extents labelled;
   const bool has_ranks =
       for_each_label(op, shapes, inputs, [&](auto& label, auto input, auto axis) {

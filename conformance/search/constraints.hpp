@@ -25,9 +25,12 @@ struct Constraints {
   AxisTies ties;
   AttributeChoices attributes;
   std::set<std::string> dense_operands;
+  std::set<std::string> absent_inputs;  // Optional ones. In shapes, each is written "0".
 
   // Throws an OptionError. Attributes that the op lacks are left out, as a backward lacks some.
   static Constraints parse(const Op& op, const ConstraintText& text);
+
+  std::string text() const;  // Of all but the shapes.
 
   bool has_label(const std::string& name) const;
   bool restricts_extents() const { return !shapes.empty() || !sizes.empty() || !ties.empty(); }

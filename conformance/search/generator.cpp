@@ -112,6 +112,11 @@ Generator Generator::constrained(const Constraints& further) const {
                                            state_->pins, stream_key(state_->key, "constrained")));
 }
 
+bool Generator::is_pinned() const {
+  const Pins& pins = state_->pins;
+  return pins.has_extents() || !pins.attributes.empty() || pins.constraints;
+}
+
 // The first case is an ordinary one, so that even the shortest run checks some numbers.
 Plan Generator::draw(std::int64_t index) const {
   const auto [row, sizing] = state_->choices_of(index);

@@ -46,6 +46,8 @@ class Generator {
 
   Generator constrained(const Constraints& further) const;  // Throws as the constructor does.
 
+  bool is_pinned() const;
+
   // Depends on the constructor's arguments and the index alone, and is safe from any thread.
   Plan draw(std::int64_t index) const;
 

@@ -118,11 +118,18 @@ class Investigator {
 
     const bool is_erratic = original.repeats > 1 || symptom.check == Check::determinism;
     const int tries = is_erratic ? kTriesWhenErratic : 1;
-    Prober shrinker(checker_, timeouts_, symptom, tries, failures_.is_known, effort_);
-    Sample small = reproduce(
-        shrink(plan, [&](const Plan& other) { return shrinker.probe(other) == Probe::fails; }),
-        symptom);
+    IsKnown is_avoided = failures_.is_known;
+    const auto shrunk = [&] {
+      Prober shrinker(checker_, timeouts_, symptom, tries, is_avoided, effort_);
+      return reproduce(shrink(plan, [&](auto& one) { return shrinker.probe(one) == Probe::fails; }),
+                       symptom);
+    };
+    const auto trigger_of = [&](const Sample& sample) {
+      Prober diagnoser(checker_, timeouts_, symptom, tries, is_avoided, effort_);
+      return Trigger(sample.plan, plan, plans_, diagnoser);
+    };
 
+    Sample small = shrunk();
     std::optional<Verdict> arbitrated = small.repeats == 0 ? std::nullopt : arbitrate(small);
     if (small.repeats == 0 || arbitrated.value_or(symptom.verdict) != symptom.verdict) {
       small = original;
@@ -133,9 +140,22 @@ class Investigator {
       ++counts_[*arbitrated];
       return std::nullopt;
     }
-    Prober diagnoser(checker_, timeouts_, symptom, tries, failures_.is_known, effort_);
-    return record(symptom, Trigger(small.plan, plan, plans_, diagnoser), original, small,
-                  arbitrated == symptom.verdict);
+    Trigger trigger = trigger_of(small);
+    if (!trigger.unmet_by_original().empty() && effort_.left > 0) {
+      is_avoided = [this, unmet = trigger.unmet_by_original()](const Plan& one,
+                                                               const Outcome& outcome) {
+        return Facts(one).meet_all(unmet) ||
+               (failures_.is_known && failures_.is_known(one, outcome));
+      };
+      Sample other = shrunk();
+      if (other.repeats > 0 && arbitrate(other) == arbitrated) {
+        if (Trigger own = trigger_of(other); own.has_a_cause()) {
+          trigger = std::move(own);
+          small = std::move(other);
+        }
+      }
+    }
+    return record(symptom, std::move(trigger), original, small, arbitrated == symptom.verdict);
   }
 
   std::optional<Verdict> arbitrate(const Sample& sample) {

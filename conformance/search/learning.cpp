@@ -13,6 +13,10 @@ constexpr std::int64_t kTriedExtents[] = {1,   2,   3,   4,   5,   6,   7,   8, 
                                           128, 129, 192, 256, 257, 384, 512, 1024};
 constexpr double kMostTriedWork = 0x1p22;
 
+bool may_be_left_out(const OperandRule& input) {
+  return input.is_optional && input.is_needed == nullptr;
+}
+
 Plan plainer(Plan plan) {
   const Plan plain = Plan::simplest(*plan.op, plan.dtype);
   plan.layouts = plain.layouts;
@@ -26,7 +30,7 @@ Axis size_rule(const std::string& name, const std::vector<std::int64_t>& taken,
                const std::vector<std::int64_t>& declined) {
   Axis size{.name = name, .least = taken.front(), .step = 0};
   for (const std::int64_t extent : taken) size.step = std::gcd(size.step, extent - size.least);
-  if (size.step == 0) return {.name = name, .listed = taken};
+  if (taken.size() <= 2) return {.name = name, .listed = taken};
   const auto fits = [&](std::int64_t extent) { return size.allows(extent); };
   if (std::ranges::any_of(declined, fits)) size.most = taken.back();
   return std::ranges::any_of(declined, fits) ? Axis{.name = name, .listed = taken} : size;
@@ -45,7 +49,11 @@ class Learner {
     if (starts.empty()) return false;
     Plan plainest = Plan::simplest(*starts[0].op, starts[0].dtype);
     plainest.constraints = starts[0].constraints;
-    starts.insert(starts.begin(), plainest);
+    Plan barest = plainest;
+    for (std::size_t input = 0; input < barest.recipes.size(); ++input) {
+      if (may_be_left_out(barest.op->inputs[input])) barest.recipes[input] = {Distribution::empty};
+    }
+    starts.insert(starts.begin(), {plainest, barest});
     for (const Plan& start : starts) {
       for (const std::int64_t extent : {64, 128, 32, 16, 256}) {
         example_ = plainer(start);
@@ -56,11 +64,15 @@ class Learner {
         if (ask(example_) == true) return true;
       }
     }
-    return std::ranges::any_of(
-        taken, [&](const Plan& plan) { return ask(example_ = plainer(plan)) == true; });
+    return std::ranges::any_of(taken, [&](const Plan& plan) {
+      example_ = plainer(plan);
+      std::erase_if(example_.extents, [](const auto& axis) { return axis.second == 0; });
+      return ask(example_) == true;
+    });
   }
 
   Constraints learn() {
+    learn_absent_inputs();
     learn_extents();
     learn_options();
     learn_layouts();
@@ -82,6 +94,17 @@ class Learner {
     return std::ranges::any_of(std::array{2 * now, (now + 1) / 2, now + 1}, [&](auto extent) {
       return extent != now && ask(with_extent(example_, axes, extent)) == true;
     });
+  }
+
+  void learn_absent_inputs() {
+    for (std::size_t input = 0; input < example_.recipes.size(); ++input) {
+      const OperandRule& rule = example_.op->inputs[input];
+      if (!may_be_left_out(rule) || example_.recipes[input].distribution != Distribution::empty)
+        continue;
+      Plan plan = example_;
+      plan.recipes[input] = rule.plain_values;
+      if (ask(plan) == false) learnt_.absent_inputs.insert(rule.name);
+    }
   }
 
   void learn_extents() {

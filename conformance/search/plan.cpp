@@ -98,6 +98,8 @@ Plan Plan::constrained(const Constraints& further) const {
   std::vector<Constraints> all(all_constraints().begin(), all_constraints().end());
   all.push_back(further);
   Plan plan = *this;
+  for (const std::string& name : further.absent_inputs)
+    plan.recipes[op->input_index(name)] = {Distribution::empty};
   plan.constraints = std::make_shared<const std::vector<Constraints>>(std::move(all));
   return plan;
 }

@@ -84,8 +84,13 @@ class Sizer {
       budget *= choice_.sizing == Sizing::large || level == Level::quick ? 2 : 4;
     }
     // What is fixed may be large itself, and then leaves the other axes a little room.
-    if (is_restricted_)
-      budget = std::max(budget, (choice_.sizing >= Sizing::tiled ? 8 : 3) * work());
+    if (is_restricted_) {
+      constexpr double kMostRoom = 0x1p22;
+      const double room = choice_.sizing > Sizing::tiled    ? 48
+                          : choice_.sizing == Sizing::tiled ? 8
+                                                            : 3;
+      budget = std::max({budget, 3 * work(), std::min(room * work(), kMostRoom)});
+    }
     draw_slots();
     const bool is_tiny = choice_.sizing <= Sizing::small || choice_.sizing == Sizing::unit_axes;
     while ((is_restricted_ || !is_tiny) && work() > budget && halve_one()) {
@@ -117,7 +122,12 @@ class Sizer {
 
   double work() {
     write();
-    return plan_.work();
+    // An empty axis must not let the others grow without limit.
+    const auto is_empty = [](const auto& axis) { return axis.second == 0; };
+    if (std::ranges::none_of(plan_.extents, is_empty)) return plan_.work();
+    Plan filled = plan_;
+    std::erase_if(filled.extents, is_empty);
+    return filled.work();
   }
 
   void draw_slots() {
@@ -252,7 +262,7 @@ class Sizer {
     Slot* row = reduced == tiled.rend() ? tiled.back() : *reduced;
     std::erase(tiled, row);
     if (!tiled.empty()) lengthen(*draw_.one_of(tiled), 512);
-    lengthen(*row, 1024);
+    lengthen(*row, 512).is_kept = true;
   }
 
   // Long axes give way down to a tile of 64, then batches down to two, and then the rest.
@@ -263,7 +273,9 @@ class Sizer {
       if (slot.size <= 1 || (slot.is_kept && !is_restricted_)) return 0;
       if (choice_.sizing < Sizing::tiled || slot.axis.usual.empty()) return slot.size;
       if (!slot.axis.is_batch()) return slot.size / 8;
-      return choice_.sizing >= Sizing::largest ? 2 * kWidestTile + 1 : batch > 2 ? 65 : 33;
+      return choice_.sizing >= Sizing::largest || is_restricted_ ? 2 * kWidestTile + 1
+             : batch > 2                                         ? 65
+                                                                 : 33;
     };
     const std::size_t first = draw_.index_below(slots_.size());
     Slot* chosen = &slots_[first];

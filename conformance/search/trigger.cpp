@@ -81,8 +81,15 @@ Trigger::Trigger(const Plan& shrunk, const Plan& original, const PlanSource& pla
   if (const Plan roomy = with_room(base); roomy != base && prober.probe(roomy) == Probe::fails) {
     larger.push_back(roomy);
   }
-  const bool is_original_small = original.work() <= std::max(4 * base.work(), kLeastWitnessWork);
-  if (original != base && is_original_small) larger.push_back(original);
+  // The original's other choices are left out, since a second fault may lie in them.
+  Plan stretched = original;
+  stretched.layouts = base.layouts;
+  stretched.in_place = base.in_place;
+  stretched.threads = base.threads;
+  if (stretched != base && stretched.work() <= std::max(4 * base.work(), kLeastWitnessWork) &&
+      prober.probe(stretched) == Probe::fails) {
+    larger.push_back(stretched);
+  }
   clauses_ = choice_clauses(base, larger, prober);
   if (steady) std::ranges::move(extent_clauses(base, prober), std::back_inserter(clauses_));
   // Where rounding hides a fault in smaller cases, their size is no threshold.
@@ -92,7 +99,6 @@ Trigger::Trigger(const Plan& shrunk, const Plan& original, const PlanSource& pla
     if (clause.kind == Clause::values) needed_values_.push_back(clause.condition);
   }
   for (const Plan& plan : alike) widen_to(Facts(plan));
-  widen_to(Facts(original));
   if (clauses_.empty()) return;
 
   prober.renew_budget();
@@ -101,6 +107,18 @@ Trigger::Trigger(const Plan& shrunk, const Plan& original, const PlanSource& pla
   all.insert(all.end(), alike.begin() + 1, alike.end());
   all.push_back(base);
   test(all, prober);
+
+  const Facts facts(original);
+  for (const Clause& clause : clauses_) {
+    const bool is_cause = clause.tells_faults_apart() && clause.kind != Clause::values;
+    if (is_cause && !facts.meet(clause.condition)) unmet_by_original_.push_back(clause.condition);
+  }
+  widen_to(facts);
+}
+
+bool Trigger::has_a_cause() const {
+  return std::ranges::any_of(
+      clauses_, [](auto& one) { return one.tells_faults_apart() && one.kind != Clause::values; });
 }
 
 // Failing cases with fresh extents and attributes, as far as the clauses leave those free.

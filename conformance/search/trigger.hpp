@@ -24,6 +24,10 @@ class Trigger {
   bool stretch_to(const Facts& facts);
 
   Conditions conditions() const;
+  bool has_a_cause() const;  // In a layout, an extent's remainder or the way of calling.
+
+  // Causes that the shrunk case has and the original lacks. Shrinking may have met another fault.
+  const Conditions& unmet_by_original() const { return unmet_by_original_; }
 
   // The kinds of values that the shrunk case needs, where the fault has also shown without them.
   Conditions aggravating() const;
@@ -36,7 +40,7 @@ class Trigger {
   void widen_to(const Facts& facts);
 
   std::vector<Clause> clauses_;
-  Conditions needed_values_;
+  Conditions needed_values_, unmet_by_original_;
   bool is_marginal_ = false;  // The shrunk case fails on some seeds only.
 };
 

@@ -30,7 +30,7 @@ void add_layout_feature(Draw& draw, LayoutKind kind, LayoutPlan& layout) {
       layout.broadcast = draw.percent(30) ? 0xff : 1U << draw.one_of({0, 0, 1, 1, 2, 3});
       break;
     case LayoutKind::unit_stride:
-      layout.unit_stride = draw.one_of({0, 1, 1, 1009});
+      layout.unit_stride = draw.one_of({0, 1, 1, 1009, 1009});
       break;
   }
 }

@@ -122,6 +122,10 @@ Fingerprint GroupRun::steady_fingerprint(Checker& checker, const Trial& trial) {
   Fingerprint first;
   for (int call = 0; call < kCallsToBeSteady; ++call) {
     if (call == 1) checker.backend().restart();
+    // A stray read must not seem steady for finding what an earlier case left there.
+    constexpr std::size_t kRefilledBytes = 1 << 22;
+    std::fill_n(checker.backend().arena().commit(kRefilledBytes), kRefilledBytes,
+                std::byte(0x3e + call));
     const Outcome outcome = checker.check(trial, timeouts_);
     const Fingerprint now = fingerprint(checker, trial, outcome);
     if (call == 0) first = now;
@@ -263,17 +267,18 @@ std::vector<std::string> GroupRun::choose_examples(Checker& checker, const Found
           .text()};
 
   // The plainest come first, since another fault is least likely to show in them too.
-  std::vector<std::tuple<bool, std::size_t, std::int64_t>> candidates;
+  std::vector<std::tuple<bool, bool, std::size_t, std::int64_t>> candidates;
   for (const std::int64_t index : found.indices) {
     if (!has_outputs || candidates.size() == kCandidateExamples) break;
     const Plan plan = cases_.plan(index);
     const std::int64_t size = plan.to_case().largest_operand();
     if (size > std::max(kLargestExample, 2 * finding.elements)) continue;
-    candidates.emplace_back(size < kSmallestExample, Facts(plan).fact_count(), index);
+    candidates.emplace_back(plan.threads > 1, size < kSmallestExample, Facts(plan).fact_count(),
+                            index);
   }
   std::ranges::sort(candidates);
   candidates.resize(std::min(candidates.size(), kMostTriedExamples));
-  for (const auto& [is_small, fact_count, index] : candidates) {
+  for (const auto& [is_threaded, is_small, fact_count, index] : candidates) {
     if (examples.size() > kLargerExamples) break;
     const FailingCase example = as_example(FailingCase::parse(failing_cases_.at(index)),
                                            Trial::from_recipes(cases_.plan(index).to_case()));
@@ -337,6 +342,11 @@ void GroupRun::publish(Report& report) {
   if (gate_.most_liberties) {
     report.results.notes.push_back(group.title() + " declares more than the baseline records, " +
                                    "and is held to that record");
+  }
+  if (!cases_.learnt_text().empty()) {
+    report.results.notes.push_back(group.title() +
+                                   " declines most cases, so later ones were drawn with " +
+                                   cases_.learnt_text());
   }
   if (gate_.arithmetic != options_.gate.arithmetic) group.allowed = name_of(gate_.arithmetic);
   group.ended_early = has_ended_early();

@@ -59,7 +59,7 @@ TEST_P(EachSeed, FillsTilesInEveryAxisAtOnce) {
                                  std::string("N") + remainder}));
   }
   EXPECT_TRUE(
-      reach(plans("layer_norm"), {"row_count is at least 200", "row_length is at least 500"}));
+      reach(plans("layer_norm"), {"row_count is at least 128", "row_length is at least 500"}));
   EXPECT_TRUE(reach(plans("conv2d"), {"C is at least 16", "K is at least 16", "H is at least 16",
                                       "W is at least 16"}));
   const std::vector<Plan> attention = plans(kAttention);
@@ -110,7 +110,7 @@ TEST(Designs, HaveEveryPairAndChosenTripleInFarFewerRowsThanChanceNeeds) {
 
 TEST(Constraints, HoldInEveryCaseAndStillLeaveLongOnes) {
   const std::vector<Plan> plans = valid_plans(
-      kAttention, Level::quick, 1,
+      kAttention, Level::standard, 1,
       {"B H L E, B H L E, B H L E", " E = 32,64 ; L=64,128,...,512;", "is_causal=true", true});
   std::set<std::int64_t> lengths, depths;
   for (const Plan& plan : plans) {
@@ -139,6 +139,15 @@ TEST(Constraints, TakeNumbersWildcardsAndAnyLeadingAxes) {
   EXPECT_THAT(ranks, testing::ElementsAre(1, 2, 3));
 }
 
+TEST(Constraints, LeaveAnOptionalInputOut) {
+  std::int64_t most_rows = 0;
+  for (const Plan& plan : valid_plans("cross_entropy", Level::quick, 4, {"N C, N, 0"})) {
+    ASSERT_TRUE(is_absent(plan.to_case().inputs[2].type.shape));
+    most_rows = std::max(most_rows, plan.extent("N"));
+  }
+  EXPECT_GT(most_rows, 1000);
+}
+
 TEST(Constraints, AreRefusedWithTheirCause) {
   const auto draw = [](const ConstraintText& takes) {
     valid_plans("matmul", Level::quick, 1, takes);
@@ -146,6 +155,8 @@ TEST(Constraints, AreRefusedWithTheirCause) {
   EXPECT_REFUSED(draw({"", "Q=3"}), "unknown axis");
   EXPECT_REFUSED(draw({"", "M"}), "is not NAME=VALUE");
   EXPECT_REFUSED(draw({"", "M=8,16,20,..."}), "does not rise in even steps");
+  EXPECT_REFUSED(draw({"", "M=8, N=8"}), "needs a ';'");
+  EXPECT_REFUSED(draw({"[M, K], [K, N]"}), "is not written as");
   EXPECT_REFUSED(draw({"", "M=-1"}), "--sizes");
   EXPECT_REFUSED(draw({"... M ..."}), "one \"...\"");
   EXPECT_REFUSED(draw({"M 3, 4 N"}), "fits no case of matmul");

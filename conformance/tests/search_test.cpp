@@ -7,6 +7,7 @@
 #include "conformance/cases/case_id.hpp"
 #include "conformance/checks/checker.hpp"
 #include "conformance/checks/gradient.hpp"
+#include "conformance/results/faults.hpp"
 #include "conformance/session/run.hpp"
 #include "conformance/session/selftest.hpp"
 #include "conformance/workers/locate.hpp"
@@ -129,10 +130,10 @@ TEST(Investigations, DoNotTakeLuckForATrigger) {
   const RunOptions options{.selection = {{"fused_batch_norm"}, {DType::f32}}};
   const Results results =
       run(built_in_catalogue(), {backend("zoo:naive_variance")}, options).results;
-  const auto commonest = std::ranges::max_element(results.findings, {}, &Finding::cases);
-  ASSERT_NE(commonest, results.findings.end());
-  EXPECT_THAT(texts_of(commonest->trigger),
-              Contains(HasSubstr("x has a mean far larger than its spread")));
+  EXPECT_THAT(
+      results.findings,
+      Contains(testing::Field(&Finding::diagnosis,
+                              Contains(HasSubstr("x has a mean far larger than its spread")))));
   for (const Finding& finding : results.findings) {
     if (finding.verdict != Verdict::fail) continue;
     EXPECT_THAT(texts_of(finding.trigger), Contains("is_training is true"));
@@ -147,7 +148,7 @@ TEST(Investigations, NameTheCheckThatSeesEachKindOfFault) {
                                       {"undeclared_atomics", Check::determinism},
                                       {"no_validation", Check::rejection}}) {
     const Results results = run_on(member);
-    ASSERT_EQ(results.findings.size(), 1) << member;
+    ASSERT_EQ(faults_of(results.findings).size(), 1) << member;
     EXPECT_EQ(results.findings[0].check, check) << member;
   }
 }

@@ -149,5 +149,16 @@ TEST(SpecialValues, LeaveNoElementOfAnyOpWithoutABound) {
   }
 }
 
+TEST(Attention, StaysAmongItsValuesHoweverLargeTheScoresAre) {
+  const Shape shape = {1, 1, 1, 128};
+  const Tensor value = tests::drawn(shape, {});
+  const Trial trial = tests::hand_case(
+      "scaled_dot_product_attention",
+      {tests::drawn(shape, {Distribution::positive, 96}),
+       tests::drawn(shape, {Distribution::positive, -96}), value, Tensor({DType::boolean, {0}})});
+  EXPECT_EQ(tests::judged(trial, {value}).verdict, Verdict::pass);
+  EXPECT_EQ(tests::judged(trial, {Tensor(value.type())}).verdict, Verdict::fail);
+}
+
 }  // namespace
 }  // namespace gradgate::tests

@@ -98,7 +98,9 @@ std::int64_t expect_a_sound_screen(const Trial& trial, const Standard& standard)
       const Estimate& right = whole[output][got.index];
       if (!is_bounded(got.error) || !is_bounded(right.error)) continue;
       ++count;
-      if (std::fabs(got.value - right.value) + got.error <= right.error * (1 + 1e-4)) continue;
+      if (is_close(got.value, right.value, right.error * (1 + 1e-4) - got.error) &&
+          got.error <= right.error * (1 + 1e-4))
+        continue;
       ADD_FAILURE() << case_id(trial.description) << " gives " << got.value << " within "
                     << got.error << " in output " << output << ", not " << right.value << " within "
                     << right.error;

@@ -30,7 +30,7 @@ def check(function, op, **options):
 
 def test_a_kernel_that_declines_most_cases_still_gets_long_ones_at_each_head_size():
     shapes = []
-    result = check(self_attention(shapes), ATTENTION)
+    result = check(self_attention(shapes), ATTENTION, cases=300)
     assert result.passed, result
     assert {shape[3] for shape in shapes if shape[2] > 64} == {16, 32, 64}
     assert f"to {max(shape[2] for shape in shapes):,}" in result.reached[0].extents

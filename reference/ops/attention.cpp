@@ -100,6 +100,7 @@ class Attention {
     for (const Sum<Scalar>& sum : sums) y.push_back(sum.total());
     if constexpr (kCarriesBound<Scalar>) {
       std::vector<double> moved;
+      constexpr double kLargestPowerError = 1e4;  // Past it, powers may leave the range.
       for (std::int64_t place = 0; place < count; ++place) {
         Scalar* own = y.data() + place * width;
         moved.assign(width, 0);
@@ -112,9 +113,23 @@ class Attention {
           }
         });
         const double least_total = summaries_[place].least_total;
+        if (least_total > 0.5) {
+          for (std::int64_t column = 0; column < width; ++column) {
+            own[column] = widened(own[column], moved[column] / least_total);
+          }
+          continue;
+        }
+        // However wrong the weights are, y stays among the values. Twice that covers its rounding.
         for (std::int64_t column = 0; column < width; ++column) {
-          own[column] = least_total <= 0 ? unjudged(own[column])
-                                         : widened(own[column], moved[column] / least_total);
+          double reach = 0;
+          for_each_score(place, [&](std::int64_t score) {
+            const Scalar& seen = value[(first_key + score - place * keys) * width + column];
+            const double distance = std::fabs(static_cast<double>(seen.value - own[column].value));
+            reach = powers_[score].error <= kLargestPowerError ? std::max(reach, 2 * distance)
+                                                               : kUnbounded;
+          });
+          if (least_total > 0) reach = std::min(reach, moved[column] / least_total);
+          own[column] = is_bounded(reach) ? widened(own[column], reach) : unjudged(own[column]);
         }
       }
     }

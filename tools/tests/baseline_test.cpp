@@ -51,6 +51,8 @@ TEST_F(Baselines, AMisreadLayoutMayShowAnotherSymptomInAFewCases) {
       "run --backend zoo:unit_axis_stride_used --op fused_batch_norm --dtype f32 --baseline "
       "known.json --out results";
   ASSERT_TRUE(exits(gradgate(gate + " --update-baseline"), 0));
+  // As if the update had met no crash.
+  edit("known.json", R"("check": "crash")", R"("check": "rejection")");
   EXPECT_TRUE(exits(gradgate(gate + " --seed 5"), 0, "crash"));
   shell("sed -i /stray_cases/d known.json");
   EXPECT_TRUE(exits(gradgate(gate + " --seed 5"), 1, "crash"));
@@ -73,7 +75,7 @@ TEST_F(Baselines, AnUpdateLooksAtMoreCasesOfAnOpThatFails) {
 }
 
 TEST_F(Baselines, ANewFaultUnderTheSameTriggerFailsByItsOutputOrItsSize) {
-  ASSERT_TRUE(exits(run("odd", kUpdate), 0));
+  ASSERT_TRUE(exits(run("odd", kUpdate + " --cases 500"), 0));
   EXPECT_TRUE(exits(run("odd,scale", kGate), 1, "scale_backprop"));
   edit("known.json", "C is not a multiple of 2", "the call is valid");
   EXPECT_TRUE(exits(run("threads", kGate), 0, "may cover another fault"));

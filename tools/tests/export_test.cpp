@@ -17,7 +17,7 @@ class Export : public CommandTest {
  protected:
   // Four cases of abs, with their right outputs.
   void export_and_run() const {
-    ASSERT_EQ(gradgate("export --op abs --dtype f32 --level quick --cases 4 --out x").status, 0);
+    ASSERT_EQ(gradgate("export --op abs --dtype f32 --shape 4x5 --cases 4 --out x").status, 0);
     for (int number = 1; number <= 4; ++number) {
       Tensor tensor = read_npy(case_at(number) / "x.npy", {}, 1 << 20);
       for (std::int64_t i = 0; i < tensor.size(); ++i) tensor.set(i, std::abs(tensor.get(i)));

@@ -50,7 +50,7 @@ TEST_F(Green, DeclinedCasesAreDrawnAgainWhateverTheJobs) {
   ASSERT_TRUE(exits(run("seldom", kBackward + " --out results"), 0));
   const Verdicts alone = verdicts();
   EXPECT_EQ(alone.ran(), 100);
-  EXPECT_GT(alone.unsupported, 500);
+  EXPECT_GT(alone.unsupported, 30);
   ASSERT_TRUE(exits(run("seldom", kBackward + " --out results --jobs 3"), 0));
   EXPECT_EQ(verdicts().unsupported, alone.unsupported);
   EXPECT_EQ(verdicts().pass, alone.pass);

@@ -133,6 +133,7 @@ TEST(PickyKernels, GetTheirCasesWithoutSayingWhatTheyTake) {
   EXPECT_EQ(group.counts.ran(), 100);
   EXPECT_LT(group.counts[Verdict::unsupported], 150);
   EXPECT_GE(group.reached.largest.at("O"), 128);
+  EXPECT_THAT(results.notes, ElementsAre(testing::HasSubstr("O=N; I=32,64; N=16,32,...")));
   EXPECT_EQ(run_on(right, Level::quick, 3).groups.at(0).counts, group.counts);
 
   const Error error = [](auto&, auto, auto column) { return column >= 96 ? 1.0F : 0.0F; };
@@ -153,6 +154,8 @@ TEST(PickyKernels, AreCalledOnlyWithWhatTheyDeclare) {
   EXPECT_THAT(only_trigger(run_on(kernel, Level::quick)), ElementsAre("N is at least 48"));
   EXPECT_EQ(strays, 0);
 
+  kernel.sizes = "D=4; D=8";
+  EXPECT_REFUSED(run_on(kernel), "the backend's constraints fit no case of linear");
   kernel.sizes = "Q=16";
   EXPECT_REFUSED(run_on(kernel), "the backend's declaration of linear: unknown axis");
 }

@@ -57,7 +57,9 @@ double binary_slope(const Job& job, double a, double b, std::size_t input) {
     return (a > b) == (input == 0);
   }
   if (input == 1)
-    return a == 0 && job.fault != "pow_log_of_zero" ? 0 : job.round(std::pow(a, b) * std::log(a));
+    return a == 0 && b >= 0 && job.fault != "pow_log_of_zero"
+               ? 0
+               : job.round(std::pow(a, b) * std::log(a));
   return b == 0 ? 0 : job.round(b * std::pow(a, b - 1));
 }
 

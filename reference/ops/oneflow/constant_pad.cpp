@@ -92,7 +92,9 @@ std::vector<Shape> pad_shapes(int sign, const Attributes& attributes, const Exte
   const std::vector<PaddedSides> sides = sides_of(attributes, axes.size(), sign);
   Shape shape;
   for (std::size_t axis = 0; axis < axes.size(); ++axis) {
-    shape.push_back(std::max(extents.at(axes[axis].name), -sides[axis].before - sides[axis].after));
+    const std::int64_t extent = extents.at(axes[axis].name),
+                       cropped = -sides[axis].before - sides[axis].after;
+    shape.push_back(extent > cropped ? extent : cropped + std::max<std::int64_t>(extent - 1, 0));
   }
   return {shape};
 }

@@ -99,7 +99,7 @@ static gradgate_status open_backend(const char* options, void** state, gradgate_
 static gradgate_status declare(void* state, const char* op, gradgate_dtype dtype,
                                gradgate_declaration* declaration) {
   (void)state;
-  (void)declaration; /* Says whether a kernel works in place, sums with atomics, and so on. */
+  (void)declaration; /* Says which shapes a kernel takes, whether it works in place, and so on. */
   return find_kernel(op, dtype) != NULL ? GRADGATE_OK : GRADGATE_UNSUPPORTED;
 }
 

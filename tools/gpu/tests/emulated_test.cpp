@@ -17,12 +17,12 @@ using testing::HasSubstr;
 
 class Emulation : public CommandTest {
  protected:
-  // The norms' sums of squares may overflow. All else meets the expected bound.
+  // The squares in the norms and in gelu's slope may overflow. All else meets the expected bound.
   void expect_only_lost_range() const {
     for (std::size_t index = 0; index < finding_count(); ++index) {
       const std::string finding = "/findings/" + std::to_string(index);
       EXPECT_EQ(result(finding + "/check"), "range") << result(finding);
-      EXPECT_THAT(result(finding + "/op"), HasSubstr("_norm"));
+      EXPECT_THAT(result(finding + "/op"), testing::AnyOf(HasSubstr("_norm"), "gelu_grad"));
     }
   }
 
