@@ -336,7 +336,9 @@ std::int64_t allowed_extent(const Axis& axis, std::int64_t drawn) {
   if (axis.is_constrained() && drawn <= kLargestSmall)
     steps = axis.step > kFirstFew ? place % kFirstFew : place;
   // Wrap around, since clamping would give most long axes one extent.
-  return axis.least + steps % choices * axis.step;
+  const std::int64_t first = axis.least == 0 && choices > 1 ? 1 : 0;  // Never to an empty axis.
+  if (steps >= choices) steps = first + (steps - choices) % (choices - first);
+  return axis.least + steps * axis.step;
 }
 
 }  // namespace gradgate

@@ -20,7 +20,11 @@ bool has(const Names& names, const std::string& name) {
 void add_flags(Op& op, const Names& differentiated, const Names& absent_inputs) {
   for (const std::string& input : differentiated) {
     AttributeRule rule{flag_of(input), "false for a frozen input", true, {true}};
-    if (!has(absent_inputs, input)) rule.choices = {true, true, true, true, true, false};
+    if (!has(absent_inputs, input)) {
+      // In a backward, a frozen input hides an output.
+      rule.choices.assign(op.gradient ? 5 : 2, true);
+      rule.choices.emplace_back(false);
+    }
     rule.hides_outputs = op.gradient.has_value();
     op.attributes.push_back(std::move(rule));
   }

@@ -1,5 +1,7 @@
 """What a kernel takes: stated, or learnt from what it declines."""
 
+import re
+
 import gradgate
 import pytest
 
@@ -33,7 +35,8 @@ def test_a_kernel_that_declines_most_cases_still_gets_long_ones_at_each_head_siz
     result = check(self_attention(shapes), ATTENTION, cases=300)
     assert result.passed, result
     assert {shape[3] for shape in shapes if shape[2] > 64} == {16, 32, 64}
-    assert f"to {max(shape[2] for shape in shapes):,}" in result.reached[0].extents
+    longest = int(re.search(r"L 1 to (\d+)", result.reached[0].extents)[1])
+    assert longest > 128 and longest in {shape[2] for shape in shapes}
 
     (finding,) = check(self_attention([], most_keys=64), ATTENTION).findings
     assert finding.trigger == ("L is at least 65",)

@@ -1,4 +1,5 @@
 // A baseline accepts what it knows, and nothing else.
+#include "conformance/files/json_file.hpp"
 #include "reference/core/text.hpp"
 #include "tools/tests/gate_test.hpp"
 
@@ -52,7 +53,10 @@ TEST_F(Baselines, AMisreadLayoutMayShowAnotherSymptomInAFewCases) {
       "known.json --out results";
   ASSERT_TRUE(exits(gradgate(gate + " --update-baseline"), 0));
   // As if the update had met no crash.
-  edit("known.json", R"("check": "crash")", R"("check": "rejection")");
+  Json known = read_json_file(folder_ / "known.json", 1 << 20);
+  ASSERT_EQ(known["known_failures"][1]["check"], "crash");
+  known["known_failures"].erase(1);
+  write_json_file(folder_ / "known.json", known);
   EXPECT_TRUE(exits(gradgate(gate + " --seed 5"), 0, "crash"));
   shell("sed -i /stray_cases/d known.json");
   EXPECT_TRUE(exits(gradgate(gate + " --seed 5"), 1, "crash"));
