@@ -57,9 +57,16 @@ TEST_F(Baselines, AMisreadLayoutMayShowAnotherSymptomInAFewCases) {
   ASSERT_EQ(known["known_failures"][1]["check"], "crash");
   known["known_failures"].erase(1);
   write_json_file(folder_ / "known.json", known);
-  EXPECT_TRUE(exits(gradgate(gate + " --seed 5"), 0, "crash"));
-  shell("sed -i /stray_cases/d known.json");
-  EXPECT_TRUE(exits(gradgate(gate + " --seed 5"), 1, "crash"));
+  std::string crashing;
+  for (int seed = 2; seed < 20 && crashing.empty(); ++seed) {
+    const std::string command = gate + " --seed " + std::to_string(seed);
+    const CommandResult known_only = gradgate(command);
+    ASSERT_TRUE(exits(known_only, 0));
+    if (exits(known_only, 0, "crash")) crashing = command;
+  }
+  known["known_failures"][0].erase("stray_cases");
+  write_json_file(folder_ / "known.json", known);
+  EXPECT_TRUE(exits(gradgate(crashing), 1, "crash"));
 }
 
 TEST_F(Baselines, TwoFaultsWithOneSymptomGetAnEntryEach) {
