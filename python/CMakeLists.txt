@@ -2,8 +2,9 @@
 
 add_executable(gradgate-python-engine
                engine/autograd.cpp engine/check.cpp engine/gradcheck.cpp engine/main.cpp
-               engine/modes.cpp engine/narrowing.cpp)
-gradgate_batch(gradgate-python-engine 6)
+               engine/modes.cpp engine/narrowing.cpp engine/example_axes.cpp
+               engine/example_values.cpp engine/reference_check.cpp engine/second_order.cpp)
+gradgate_batch(gradgate-python-engine 5)
 target_link_libraries(gradgate-python-engine PRIVATE gradgate_gradcheck gradgate_conformance)
 set_target_properties(gradgate-python-engine PROPERTIES
                       RUNTIME_OUTPUT_DIRECTORY ${GRADGATE_LIBRARY_DIRECTORY})
@@ -19,7 +20,8 @@ install(DIRECTORY source/ DESTINATION lib/gradgate/python COMPONENT runtime
 
 if(GRADGATE_TESTS)
   set(tests ${CMAKE_CURRENT_SOURCE_DIR}/tests)
-  set(names check check_modes constraints findings gradcheck gradcheck_nesting numpy_and_jax worker)
+  set(names check check_modes constraints findings gradcheck gradcheck_nesting numpy_and_jax
+            reference tracing worker)
   foreach(name IN LISTS names)
     add_test(NAME python.${name} COMMAND ${tests}/run ${PROJECT_BINARY_DIR} ${tests}/test_${name}.py)
   endforeach()

@@ -34,11 +34,15 @@ gradgate_batch(gradgate_reference 9)
 set_source_files_properties(numerics/precise.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(graph/product.cpp ops/family/screened_attention.cpp
                             PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
+set_source_files_properties(graph/decisions.cpp graph/perturbation.cpp graph/primitives.cpp
+                            graph/sampled_bounds.cpp
+                            PROPERTIES COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")
 target_link_libraries(gradgate_reference PUBLIC gradgate_signatures
                       PRIVATE Boost::headers gradgate_ofrecord_schema nlohmann_json::nlohmann_json)
 
 gradgate_add_test(tape SOURCES tests/tape_test.cpp tests/three_way_test.cpp
                   LIBRARIES gradgate_reference)
+gradgate_add_test(primitives SOURCES tests/primitives_test.cpp LIBRARIES gradgate_reference)
 gradgate_add_test(reference
                   SOURCES tests/bounded_test.cpp tests/graph_test.cpp tests/signature_test.cpp
                           tests/values_test.cpp

@@ -61,7 +61,33 @@ double operand_memory(const TensorType& type, const Layout& layout) {
   return (is_sparse(type, layout) ? std::min(span, count * kPageBytes) : span) + 2 * size * count;
 }
 
+Tensor example_values(const Tensor& example, const TensorType& type, std::uint64_t key) {
+  if (example.type() == type) return example;
+  Tensor values(type);
+  for (std::int64_t index = 0; index < values.size() && example.size() > 0; ++index) {
+    const auto drawn = static_cast<std::int64_t>(random_bits(key, index) % example.size());
+    values.set(index, example.get(example.shape() == type.shape ? index : drawn));
+  }
+  return values;
+}
+
+Tensor example_input(const Op& op, std::size_t index, const CaseInput& input, std::uint64_t key) {
+  const std::size_t from_end = op.inputs.size() - index;
+  if (!op.cases.example || from_end > op.cases.example->values.size()) {
+    throw InputError(op.inputs[index].name + " has no example");
+  }
+  const Tensors& examples = op.cases.example->values;
+  Tensor values = example_values(examples[examples.size() - from_end], input.type, key);
+  if (!input.layout.is_broadcast(input.type.shape)) return values;
+  Shape strides = dense_strides(input.type.shape);
+  for (std::size_t axis = 0; axis < strides.size(); ++axis) {
+    if (input.layout.strides[axis] == 0) strides[axis] = 0;
+  }
+  return gather(input.type, strides, values.bytes().data());
+}
+
 Tensor make_input(const CaseInput& input, std::uint64_t key) {
+  if (input.recipe.distribution == Distribution::example) return Tensor(input.type);
   if (!input.layout.is_broadcast(input.type.shape))
     return make_values(input.type, input.recipe, key);
   TensorType stored{input.type.dtype, input.type.shape};
@@ -254,6 +280,10 @@ Trial Trial::from_recipes(Case description) {
   if (op.cases.confine) op.cases.confine(source.attributes, trial.inputs);
   for (std::size_t index = 0; index < op.inputs.size(); ++index) {
     const CaseInput& input = source.inputs[index];
+    if (input.recipe.distribution == Distribution::example) {
+      trial.inputs[index] =
+          example_input(op, index, input, stream_key(source.seed, op.inputs[index].name));
+    }
     if (input.recipe.distribution != Distribution::derived) continue;
     if (op.inputs[index].plain_values.distribution != Distribution::derived ||
         input.layout.is_broadcast(input.type.shape)) {

@@ -41,8 +41,9 @@ struct Case {
   std::vector<CaseOutput> outputs;
   std::uint64_t seed = 0;
   int threads = 1;
-  bool is_invalid = false;         // The op must refuse it.
-  std::optional<Content> content;  // If set, it generates the inputs, and recipes are ignored.
+  bool is_invalid = false;           // The op must refuse it.
+  std::optional<Content> content;    // If set, it generates the inputs, and recipes are ignored.
+  std::shared_ptr<const Op> own_op;  // Holds an op that came with its folder.
 
   // Valid inputs of these types, and their outputs, all dense.
   static Case dense(const Op& op, DType dtype, Attributes attributes, const TensorTypes& inputs);

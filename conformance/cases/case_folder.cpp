@@ -8,6 +8,7 @@
 #include "conformance/cases/stored_tensor.hpp"
 #include "conformance/files/files.hpp"
 #include "conformance/files/json_file.hpp"
+#include "reference/catalogue/graph_op.hpp"
 #include "reference/core/errors.hpp"
 #include "reference/core/text.hpp"
 
@@ -18,6 +19,8 @@ namespace fs = std::filesystem;
 
 constexpr std::int64_t kFormat = 1;
 constexpr std::uint64_t kLongestCaseFile = 1 << 24;
+constexpr std::uint64_t kLongestGraphFile = 1 << 29;
+constexpr std::string_view kGraphFileName = "graph.json";
 
 // The entries in the op's order. index_of throws for a name that the op does not have.
 template <class IndexOf>
@@ -57,20 +60,38 @@ struct CaseFile {
   std::vector<std::optional<Entry>> outputs;
 };
 
-CaseFile parse_case_file(const Catalogue& catalogue, const Json& json) {
+std::shared_ptr<const Op> op_of_folder(const fs::path& folder, const std::string& name,
+                                       std::optional<DType> dtype) {
+  if (!dtype) throw InputError("needs a \"dtype\", since it has a graph");
+  if (!graph::is_plain_name(name)) throw InputError(quote(name) + " is no name for an op");
+  const fs::path path = find_as_spelled(folder, kGraphFileName);
+  const std::string text = read_file(path, kLongestGraphFile);
+  const auto graph = with_context(path.string(), [&] {
+    return std::make_shared<const graph::Graph>(graph::parse_graph(text));
+  });
+  return std::make_shared<const Op>(
+      op_like(name, *dtype, *graph, [graph](auto&&...) { return graph; }));
+}
+
+CaseFile parse_case_file(const Catalogue& catalogue, const Json& json, const fs::path& folder) {
   const JsonObject fields(json);
   if (const auto format = fields.get("format", json_integer); format && *format != kFormat) {
     throw InputError("this release reads format 1, not " + std::to_string(*format));
   }
   const auto op_name = fields.get("op", json_text);
   if (!op_name) throw InputError("has no \"op\"");
-  const NamedOp named = find_op(catalogue, *op_name);
+  std::shared_ptr<const Op> own_op;
+  if (fields.get("has_graph", json_boolean).value_or(false)) {
+    own_op = op_of_folder(folder, *op_name, fields.get("dtype", json_dtype));
+  }
+  const NamedOp named = own_op ? NamedOp{own_op.get()} : find_op(catalogue, *op_name);
   const Op& op = *named.op;
   const Alias alias = named.alias == nullptr ? Alias() : *named.alias;
 
   CaseFile case_file;
   Case& description = case_file.contents.trial.description;
   description.op = &op;
+  description.own_op = own_op;
   description.attributes = parse_attributes(op, fields.find("attributes"));
   refuse_misleading_keys(op, json);
   description.threads = static_cast<int>(
@@ -237,6 +258,7 @@ void require_memory_with(Case description, const std::vector<std::optional<Store
 
 // Keeps the id only if it regenerates exactly the folder's inputs and layouts.
 void adopt_id(const Catalogue& catalogue, CaseFolder& contents) {
+  if (contents.trial.description.own_op) contents.id.clear();
   if (contents.id.empty()) return;
   try {
     Case named = parse_case_id(catalogue, contents.id);
@@ -265,6 +287,18 @@ Json attribute_json(const AttributeValue& value) {
   return std::visit([](const auto& held) { return Json(held); }, value);
 }
 
+// With only the outputs that the case asks for. Attributes have had their effect on it.
+void write_graph(const fs::path& folder, const Trial& trial, Json& json) {
+  const Case& description = trial.description;
+  graph::Graph graph = *description.op->saved_graph(description.attributes, trial.inputs);
+  std::erase_if(graph.outputs, [&](const graph::Port& port) {
+    return !description.outputs[description.op->output_index(port.name)].type.is_defined;
+  });
+  write_file(folder / kGraphFileName, {graph_text(graph)});
+  json["has_graph"] = true;
+  json.erase("attributes");
+}
+
 }  // namespace
 
 CaseFolder read_case_folder(const Catalogue& catalogue, const fs::path& folder,
@@ -272,7 +306,7 @@ CaseFolder read_case_folder(const Catalogue& catalogue, const fs::path& folder,
   const fs::path path = find_as_spelled(folder, kCaseFileName);
   const Json json = read_json_file(path, kLongestCaseFile);
   CaseFile case_file =
-      with_context(path.string(), [&] { return parse_case_file(catalogue, json); });
+      with_context(path.string(), [&] { return parse_case_file(catalogue, json, folder); });
   CaseFolder& contents = case_file.contents;
   Case& description = contents.trial.description;
   description.dtype = case_dtype(case_file, folder, path);
@@ -317,6 +351,7 @@ void write_case_folder(const fs::path& folder, const CaseFolder& contents) {
   for (const auto& [name, value] : description.attributes) {
     json["attributes"][name] = attribute_json(value);
   }
+  if (op.saved_graph) write_graph(folder, contents.trial, json);
 
   for (std::size_t index = 0; index < op.inputs.size(); ++index) {
     const std::string& name = op.inputs[index].name;
@@ -327,6 +362,7 @@ void write_case_folder(const fs::path& folder, const CaseFolder& contents) {
   }
   for (std::size_t index = 0; index < op.outputs.size(); ++index) {
     const CaseOutput& output = description.outputs[index];
+    if (op.saved_graph && !output.type.is_defined) continue;
     const bool is_recorded = index < contents.outputs.size() && contents.outputs[index];
     const OperandRule& rule = op.outputs[index];
     Entry entry;

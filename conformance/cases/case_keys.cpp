@@ -10,9 +10,9 @@
 namespace gradgate {
 namespace {
 
-constexpr std::string_view kKeys[] = {"format",   "op",       "dtype",     "shape",   "attributes",
-                                      "inputs",   "outputs",  "id",        "threads", "invalid",
-                                      "exported", "producer", "arithmetic"};
+constexpr std::string_view kKeys[] = {"format",     "has_graph", "op",       "dtype",     "shape",
+                                      "attributes", "inputs",    "outputs",  "id",        "threads",
+                                      "invalid",    "exported",  "producer", "arithmetic"};
 
 // Keys that are always ignored as notes, as is any key that begins with an underscore.
 constexpr std::string_view kNoteKeys[] = {

@@ -128,6 +128,42 @@ bool Comparison::accept_ordinary(const EstimateRun& estimates) {
   });
 }
 
+void Comparison::accept_slices(const SliceBounds& bounds) {
+  constexpr std::int64_t kFewestElements = 4;
+  if (got_->size() < kFewestElements) return;
+  const Slices slices(got_->shape());
+  const double* right = bounds.values.data();
+  const std::vector<double> got = got_->values();
+  const std::vector<double> along =
+      slices.sums([&](std::int64_t at) { return (got[at] - right[at]) * right[at]; });
+  const std::vector<double> squares =
+      slices.sums([&](std::int64_t at) { return right[at] * right[at]; });
+  // Storing may move every element one way, as it does equal ones.
+  const double stored = 2 * settings_.stored_spacings * unit_roundoff(got_->dtype());
+  const double least = facts(got_->dtype()).smallest_normal;
+  double worst = 1;
+  for (std::int64_t slice = 0; slice < slices.count() && !(bias && bias->slice == 0); ++slice) {
+    const Run run = slices.elements(slice);
+    const double norm = std::sqrt(squares[slice]);
+    const double allowed = std::hypot(bounds.errors[slice], bounds.floor * norm) +
+                           (bounds.shared_error + stored) * squares[slice] +
+                           stored * least * norm * std::sqrt(static_cast<double>(run.count));
+    const bool is_in_range = std::isnormal(allowed) && std::isfinite(along[slice]);
+    if (run.count < kFewestElements || !is_in_range || std::fabs(along[slice]) <= worst * allowed)
+      continue;
+    worst = std::fabs(along[slice]) / allowed;
+    std::int64_t at = run.first;
+    for (std::int64_t place = 0; place < run.count; ++place) {
+      if (std::fabs(right[run.index(place)]) > std::fabs(right[at])) at = run.index(place);
+    }
+    const double share = allowed / squares[slice];
+    bias = {slice,
+            along[slice] / squares[slice],
+            share,
+            {at, got[at], right[at], share * std::fabs(right[at])}};
+  }
+}
+
 void Comparison::note_loose_bound(double bound) { ++loose_bounds_[std::ilogb(bound)]; }
 
 void Comparison::note_past_bound(const Element& element, double share, bool overflows) {

@@ -32,6 +32,14 @@ class Comparison : public EstimateSink {
     void add(const Element& element, double share);
   };
 
+  // A slice whose errors lean along its right values by more than rounding explains.
+  struct Bias {
+    std::int64_t slice;
+    double scale;    // The relative error that fits it best.
+    double allowed;  // Likewise.
+    Element largest;
+  };
+
   struct Settings {
     double stored_spacings = 0.5;
     bool must_be_exact = false;
@@ -44,6 +52,7 @@ class Comparison : public EstimateSink {
 
   void accept(std::span<const Estimate> estimates) override;
   void accept_run(const EstimateRun& estimates) override;
+  void accept_slices(const SliceBounds& bounds) override;
   bool needs(std::int64_t index) const override;
 
   // Needs half the elements judged, and one that would reject a 25% error unless all are zero.
@@ -60,10 +69,11 @@ class Comparison : public EstimateSink {
   std::vector<std::int64_t> furthest() const;
 
   Excess past_bound;
-  Excess finite_answers;    // Those past the bound whose right value fits the output's type.
-  Excess missed_overflows;  // Those that are finite although the right value overflows.
-  Excess inexact;           // Its `worst` is the first inexact element.
-  double worst_share = 0;   // The largest error divided by its bound.
+  Excess finite_answers;     // Those past the bound whose right value fits the output's type.
+  Excess missed_overflows;   // Those that are finite although the right value overflows.
+  Excess inexact;            // Its `worst` is the first inexact element.
+  std::optional<Bias> bias;  // The whole output's, or else the worst row's or column's.
+  double worst_share = 0;    // The largest error divided by its bound.
   double largest_error = 0;
 
  private:

@@ -1,5 +1,7 @@
 #include "conformance/checks/judge.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -15,10 +17,11 @@ constexpr int kTf32Digits = 11;
 // One for each output; empty where it is not compared.
 using Comparisons = std::vector<std::optional<Comparison>>;
 
-bool is_worth_screening(const Case& description) {
+bool is_worth_screening(const Case& description, DType compute) {
   constexpr double kFewestTerms = 1 << 17;
   const Op& op = *description.op;
-  return op.mathematics.screen &&
+  if (op.mathematics.sampled) return compute == compute_type(compute);
+  return op.mathematics.screen && compute == DType::f32 &&
          op.multiply_adds(description.attributes, description.input_types()) >= kFewestTerms;
 }
 
@@ -33,7 +36,7 @@ class Judge {
     const Comparisons tightest = compare(standard_.tightest_evaluation(trial_));
     Outcome outcome = summarize(tightest);
     const bool is_unusual = std::ranges::any_of(tightest, [](const std::optional<Comparison>& one) {
-      return one && one->past_bound.worst;
+      return one && (one->past_bound.worst || one->bias);
     });
     if (is_unusual) weigh_errors(tightest, outcome);
     if (outcome.verdict != Verdict::fail &&
@@ -58,7 +61,7 @@ class Judge {
   // A benchmark shares its estimates, and reports each error against the whole bound.
   std::optional<Outcome> pass_by_screen() const {
     if (standard_.tier != Tier::native || standard_.shared != nullptr ||
-        standard_.precision.compute != DType::f32 || !is_worth_screening(trial_.description)) {
+        !is_worth_screening(trial_.description, standard_.precision.compute)) {
       return std::nullopt;
     }
     Evaluation evaluation = standard_.tightest_evaluation(trial_);
@@ -68,7 +71,7 @@ class Judge {
     for (std::size_t output = 0; output < all.size(); ++output) {
       const std::optional<Comparison>& one = all[output];
       if (one && (one->elements() < outputs_[output]->size() || one->past_bound.worst ||
-                  one->inexact.worst)) {
+                  one->inexact.worst || one->bias)) {
         return std::nullopt;
       }
     }
@@ -80,13 +83,14 @@ class Judge {
     const auto is_past = [&](Bound bound, Verdict verdict, const char* kind, const char* words) {
       const Comparisons all = compare(standard_.evaluation(trial_, bound), tightest);
       return conclude(outcome, verdict, Check::value,
-                      evidence_of(all, &Comparison::past_bound, kind, words));
+                      evidence_of(all, &Comparison::past_bound, kind, words)) ||
+             conclude(outcome, verdict, Check::value, biases_in(all, kind, words));
     };
     if (is_past(Bound::limit, Verdict::fail, "limit", "past the limit") ||
         conclude(outcome, Verdict::fail, Check::value,
                  evidence_of(tightest, &Comparison::missed_overflows, "expected",
                              "finite, where the right value is not")) ||
-        (outcome.longest_sum > kShortSum &&
+        (outcome.longest_sum > kShortSum && !op_.mathematics.sampled &&
          is_past(Bound::drifting, Verdict::fail, "drifting",
                  "further off than any honest order of summation goes on these numbers"))) {
       return;
@@ -148,7 +152,7 @@ class Judge {
       has_numbers = has_numbers || comparison->size() > 0;
       outcome.tested.elements += comparison->elements();
       outcome.tested.unjudged_elements += comparison->unjudged();
-      if (comparison->past_bound.worst && comparison->size() > 0) {
+      if ((comparison->past_bound.worst || comparison->bias) && comparison->size() > 0) {
         outcome.relative_error =
             std::max(outcome.relative_error, comparison->largest_error / comparison->size());
       }
@@ -181,6 +185,23 @@ class Judge {
       if (!has_any(comparisons[output])) continue;
       const Comparison::Excess& excess = (*comparisons[output]).*kind;
       all.push_back(evidence(output, excess.count, *excess.worst, bound_kind, predicate));
+    }
+    return all;
+  }
+
+  std::vector<Evidence> biases_in(const Comparisons& comparisons, const char* bound_kind,
+                                  const char* predicate) const {
+    std::vector<Evidence> all;
+    for (const std::size_t output : trial_.description.outputs_by_size()) {
+      if (!comparisons[output] || !comparisons[output]->bias) continue;
+      const auto& [slice, scale, allowed, largest] = *comparisons[output]->bias;
+      const bool is_row = slice <= Slices(outputs_[output]->shape()).rows();
+      all.emplace_back(evidence(output, 1, largest, bound_kind, "")).message = fmt::format(
+          "{} is {:.2g}% too {}, which is {} of {:.2g}%",
+          slice == 0 ? "as a whole it"
+          : is_row   ? "a row"
+                     : "a column",
+          100 * std::fabs(scale), scale > 0 ? "large" : "small", predicate, 100 * allowed);
     }
     return all;
   }

@@ -32,7 +32,8 @@ void SharedEstimates::Kept::send(EstimateSink& sink) const {
 void SharedEstimates::send(const Evaluation& evaluation, std::span<EstimateSink* const> sinks) {
   const Mathematics& mathematics = trial_.description.op->mathematics;
   if (&evaluation.inputs != &trial_.inputs || evaluation.tier != Tier::native ||
-      evaluation.dtype == DType::f64 || (model_ && *model_ != evaluation.model)) {
+      mathematics.sampled || evaluation.dtype == DType::f64 ||
+      (model_ && *model_ != evaluation.model)) {
     return evaluate(mathematics, evaluation, sinks);
   }
   if (!model_) {

@@ -65,7 +65,9 @@ CaseFactors::CaseFactors(Plan plain, Level level, Pins pins, std::uint64_t key)
   }
   options_ = options_of(rules, pinned_);
   for (std::size_t operand = 0; operand < plain_.layouts.size(); ++operand) {
-    if (!op.cases.is_dense_only && !dense.contains(plain_.operand_name(operand))) {
+    const OperandRule& rule =
+        operand < op.inputs.size() ? op.inputs[operand] : op.outputs[operand - op.inputs.size()];
+    if (!op.cases.is_dense_only && !rule.is_drawn_dense && !dense.contains(rule.name)) {
       stridable_.push_back(operand);
     }
     if (operand < op.inputs.size() && op.inputs[operand].takes_nan) plantable_.push_back(operand);
@@ -262,12 +264,14 @@ void CaseFactors::add_extents(const Row& row, Sizing sizing, Draw& draw, Plan& p
     if (fits(real)) plan.attributes = real.attributes;
   }
   constexpr int kMostTries = 8;
+  const std::shared_ptr<const Example>& example = plan.op->cases.example;
   for (int attempt = 0; attempt < kMostTries; ++attempt) {
     plan.extents.clear();
     pin_extents(pins_, plan);
     draw_extents(draw, choice, level_, plan);
-    if (!plan.constraints || plan.makes_a_case()) return;
+    if ((!plan.constraints && !example) || plan.makes_a_case()) return;
   }
+  if (example) plan.extents = example->extents;
   fits(plan);
 }
 

@@ -64,7 +64,7 @@ Axis parse_size(std::string name, const std::string& text) {
 }
 
 std::size_t first_forward_input(const Op& op) {
-  return op.gradient && op.inputs.size() > 1 ? 1 : 0;
+  return op.gradient && op.inputs.size() > 1 ? 1 : op.leading_upstreams;
 }
 
 // Calls visit(label, input, axis) for each labelled axis. False if a rank does not fit.

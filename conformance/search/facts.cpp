@@ -48,8 +48,8 @@ std::vector<Shape> operand_shapes(const Plan& plan) {
   std::vector<Shape> shapes;
   if (std::ranges::any_of(plan.layouts, &LayoutPlan::order)) {
     try {
-      const TensorTypes inputs =
-          plan.op->drawn_types(plan.dtype, plan.attributes, plan.all_extents());
+      TensorTypes inputs = plan.op->drawn_types(plan.dtype, plan.attributes, plan.all_extents());
+      if (plan.op->cases.complete_types) plan.op->cases.complete_types(plan.attributes, inputs);
       for (const TensorType& type : inputs) shapes.push_back(type.shape);
       for (const OutputType& type : plan.op->infer(plan.attributes, inputs))
         shapes.push_back(type.shape);

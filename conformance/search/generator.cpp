@@ -119,6 +119,10 @@ bool Generator::is_pinned() const {
 
 // The first case is an ordinary one, so that even the shortest run checks some numbers.
 Plan Generator::draw(std::int64_t index) const {
+  const Plan& plain = state_->plain;
+  if (const auto& example = plain.op->cases.example; example && (index == 0 || example->is_alone)) {
+    return Plan::of_example(*plain.op, plain.dtype);
+  }
   const auto [row, sizing] = state_->choices_of(index);
   const rc::Gen<Plan> plans = drawing([&, &row = row, sizing = sizing](Draw& draw) {
     return state_->factors.plan_of(row, sizing, index == 0, draw);

@@ -269,9 +269,8 @@ class Investigator {
 void Failures::add(std::int64_t index, Outcome outcome) {
   Entry entry{index, 0};
   for (const Evidence& evidence : outcome.evidence) {
-    const auto position = std::ranges::find(outputs_, evidence.output) - outputs_.begin();
-    if (position == std::ssize(outputs_)) outputs_.push_back(evidence.output);
-    entry.operands |= 1U << position;
+    if (std::ranges::count(outputs_, evidence.output) == 0) outputs_.push_back(evidence.output);
+    entry.operands |= bit_of(evidence.output);
   }
   if (outcome.was_judged && outcome.verdict == Verdict::fail) {
     ++wrong_count_;
@@ -292,8 +291,12 @@ std::optional<std::string> Failures::explaining_class(DType dtype) const {
 }
 
 bool Failures::has_evidence_on(const Entry& entry, const std::string& output) const {
-  return output.empty() ||
-         (entry.operands >> (std::ranges::find(outputs_, output) - outputs_.begin()) & 1) != 0;
+  return output.empty() || (entry.operands & bit_of(output)) != 0;
+}
+
+// The later outputs of a large module share the last bit.
+std::uint32_t Failures::bit_of(const std::string& output) const {
+  return 1U << std::min<std::ptrdiff_t>(std::ranges::find(outputs_, output) - outputs_.begin(), 31);
 }
 
 std::vector<FoundCase> investigate(Checker& checker, Timeouts& timeouts, const PlanSource& plans,

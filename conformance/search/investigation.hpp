@@ -35,6 +35,8 @@ class Failures {
   IsKnown is_known;  // Recognises the baseline's failures, which are not stored here.
 
  private:
+  std::uint32_t bit_of(const std::string& output) const;
+
   std::vector<std::string> outputs_;
   std::int64_t wrong_count_ = 0;
   ClassMet class_met_;

@@ -61,12 +61,14 @@ TensorTypes input_types_of(const Plan& plan, const Extents& extents) {
     if (plan.recipes[input].distribution == Distribution::empty) types[input].shape = {0};
     element_count(types[input].shape);
   }
+  if (plan.op->cases.complete_types) plan.op->cases.complete_types(plan.attributes, types);
   return types;
 }
 
 }  // namespace
 
 Layout LayoutPlan::apply(const Shape& shape, bool may_broadcast) const {
+  if (!given_shape.empty() && shape == given_shape) return {given_strides, offset};
   const std::vector<std::size_t> axes = axis_order(order, shape.size());
   Layout layout{Shape(shape.size()), offset};
   std::optional<std::size_t> outermost;
@@ -91,6 +93,31 @@ Plan Plan::simplest(const Op& op, DType dtype) {
     plan.attributes.set(rule.name, rule.choices.at(0));
   for (const OperandRule& rule : op.inputs) plan.recipes.push_back(rule.plain_values);
   plan.layouts.resize(op.inputs.size() + op.outputs.size());
+  return plan;
+}
+
+Plan Plan::of_example(const Op& op, DType dtype) {
+  const Example& example = *op.cases.example;
+  Plan plan = simplest(op, dtype);
+  plan.extents = example.extents;
+  plan.seed = 1;  // So that no call on other values comes first.
+  for (const auto& [name, value] : example.attributes) {
+    if (plan.attributes.find(name) != nullptr) plan.attributes.set(name, value);
+  }
+  const std::size_t first = op.inputs.size() - example.values.size();
+  for (std::size_t input = 0; input < example.values.size(); ++input) {
+    plan.recipes[first + input] = {Distribution::example};
+    const Shape &shape = example.values[input].shape(), &strides = example.strides[input];
+    if (strides == dense_strides(shape)) continue;
+    // The nearest layout that holds at the shapes that shrinking tries.
+    LayoutPlan& layout = plan.layouts[first + input];
+    layout = strides.back() == 1 ? LayoutPlan{.padding = 1} : LayoutPlan{.step = 2};
+    for (const std::uint32_t order : {LayoutPlan::kChannelsLast, LayoutPlan::kTransposed}) {
+      if (LayoutPlan{order}.apply(shape, false).strides == strides) layout = {order};
+    }
+    layout.given_shape = shape;
+    layout.given_strides = strides;
+  }
   return plan;
 }
 
@@ -127,22 +154,15 @@ Extents Plan::all_extents() const {
 }
 
 double Plan::work() const {
-  constexpr double kTermsForEachStep = 48;
   try {
     const Extents all = all_extents();
-    double total = op->cases.further_work ? op->cases.further_work(attributes, all) : 0;
+    if (op->cases.work) return op->cases.work(dtype, attributes, all);
     if (op->reader) {
       return std::accumulate(all.begin(), all.end(), 1.0, [](double product, const auto& one) {
         return product * static_cast<double>(one.second);
       });
     }
-    const TensorTypes types = input_types_of(*this, all);
-    for (const TensorType& type : types) total += static_cast<double>(element_count(type.shape));
-    for (const OutputType& type : op->infer(attributes, types)) {
-      total += static_cast<double>(element_count(type.shape));
-    }
-    return total +
-           (op->multiply_adds ? op->multiply_adds(attributes, types) / kTermsForEachStep : 0);
+    return op->work(attributes, all, input_types_of(*this, all));
   } catch (const InputError&) {
     return HUGE_VAL;
   }

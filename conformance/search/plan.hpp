@@ -26,6 +26,7 @@ struct LayoutPlan {
   std::uint32_t broadcast = 0;              // A bit for each axis that has stride 0. Inputs only.
   std::optional<std::int64_t> unit_stride;  // Given to the axes of extent 1.
   int far_bits = 0;  // Stretches the outermost axis until the last offset passes 2^far_bits.
+  Shape given_shape, given_strides;  // A user's own, which replace the rest at that shape.
 
   Layout apply(const Shape& shape, bool may_broadcast) const;
   bool operator==(const LayoutPlan&) const = default;
@@ -46,6 +47,8 @@ struct Plan {
 
   // Plain values, dense layouts and the first choice of each attribute.
   static Plan simplest(const Op& op, DType dtype);
+
+  static Plan of_example(const Op& op, DType dtype);
 
   Plan constrained(const Constraints& further) const;
   std::span<const Constraints> all_constraints() const;

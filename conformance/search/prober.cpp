@@ -11,6 +11,7 @@ constexpr std::int64_t kStageBudget = 1500;
 constexpr std::int64_t kLeastStageBudget = 400;
 constexpr double kWorkForEachUnit = 6000;
 constexpr double kLargestCaseCost = 60;
+constexpr double kSampledCaseCost = 3;  // A graph is recorded, and run 32 times for a failure.
 constexpr std::int64_t kRestartCost = 5;
 constexpr std::int64_t kRunawayCost = 150;
 constexpr std::int64_t kImpreciseCostFactor = 2;  // Right kernels have such findings too.
@@ -34,7 +35,8 @@ bool Symptom::is_shown_by(const Outcome& outcome) const {
 }
 
 Probe Prober::probe(const Plan& plan) {
-  if (is_exhausted()) return Probe::unknown;
+  const std::shared_ptr<const Example>& example = plan.op->cases.example;
+  if (is_exhausted() || (example && example->is_alone)) return Probe::unknown;
   Trial trial;
   try {
     Case description = plan.to_case();
@@ -53,7 +55,9 @@ Probe Prober::probe(const Plan& plan) {
       return Probe::unknown;
     }
   }
-  spend(static_cast<std::int64_t>(std::min(kLargestCaseCost, 1 + plan.work() / kWorkForEachUnit)));
+  const double least_cost = plan.op->mathematics.sampled ? kSampledCaseCost : 1;
+  spend(static_cast<std::int64_t>(
+      std::min(kLargestCaseCost, least_cost * (1 + plan.work() / kWorkForEachUnit))));
   if (effort_.on_case) effort_.on_case();
   for (int attempt = 0; attempt < tries_; ++attempt) {
     Outcome outcome;

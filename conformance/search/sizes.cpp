@@ -68,7 +68,7 @@ class Sizer {
  public:
   Sizer(Draw& draw, const SizeChoice& choice, Plan& plan)
       : draw_(draw), choice_(choice), plan_(plan) {
-    is_restricted_ = !plan.extents.empty();
+    is_restricted_ = !plan.extents.empty() || plan.op->cases.example;
     for (Axis& axis : plan.axes()) {
       if (!axis.is_drawn) plan.extents.try_emplace(axis.name, 2);
       is_restricted_ = is_restricted_ || axis.is_constrained();
@@ -90,6 +90,12 @@ class Sizer {
                           : choice_.sizing == Sizing::tiled ? 8
                                                             : 3;
       budget = std::max({budget, 3 * work(), std::min(room * work(), kMostRoom)});
+    }
+    if (const CaseSpace& cases = plan_.op->cases;
+        cases.example && choice_.sizing >= Sizing::largest) {
+      constexpr double kMostAroundExample = 0x1p23;
+      const double example = cases.work(plan_.dtype, plan_.attributes, cases.example->extents);
+      budget = std::max(budget, std::min(2 * example, kMostAroundExample));
     }
     draw_slots();
     const bool is_tiny = choice_.sizing <= Sizing::small || choice_.sizing == Sizing::unit_axes;

@@ -211,7 +211,9 @@ bool Trigger::stretch_to(const Facts& facts) {
   const auto stands = [&](auto& one) {
     return one.kind == Clause::threshold || facts.meet(one.condition);
   };
-  if (!std::ranges::all_of(clauses_, stands)) return false;
+  // A NaN or an overflow may fail at any size, for a reason of its own.
+  const bool has_other_cause = needed_values_.empty() && facts.may_have_extreme_values();
+  if (has_other_cause || !std::ranges::all_of(clauses_, stands)) return false;
   widen_to(facts);
   return true;
 }

@@ -106,7 +106,7 @@ class Verifier {
       const bool is_empty = !op.outputs[output].is_made && element_count(type.shape) == 0;
       if (folder.outputs[output] || (is_empty && !folder.is_exported)) continue;
       // A forward's further outputs are statistics, which many kernels keep to themselves.
-      const bool is_statistic = output > 0 && !op.gradient && !op.exact;
+      const bool is_statistic = output > 0 && !op.gradient && !op.exact && !op.saved_graph;
       (is_statistic && !folder.is_exported ? optional : wanted).push_back(op.outputs[output].name);
     }
     if (!has_any || description.is_invalid) {
@@ -166,9 +166,10 @@ class Verifier {
     if (std::ranges::count(backends, producer, &BackendSummary::name) == 0) {
       backends.push_back({producer, "recorded outputs"});
     }
-    return tallies_
-        .try_emplace({producer, description.op, description.dtype}, producer, *description.op,
-                     description.dtype)
+    const Op* op = description.op;
+    if (description.own_op)
+      op = own_ops_.try_emplace(op->name, description.own_op).first->second.get();
+    return tallies_.try_emplace({producer, op, description.dtype}, producer, *op, description.dtype)
         .first->second;
   }
 
@@ -176,6 +177,7 @@ class Verifier {
   const RunOptions& options_;
   Report report_;
   ExportAudit audit_;
+  std::map<std::string, std::shared_ptr<const Op>> own_ops_;  // The first of each name.
   std::map<std::tuple<std::string, const Op*, DType>, Tally> tallies_;
 };
 

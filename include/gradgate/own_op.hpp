@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "gradgate/dtype.hpp"
+#include "gradgate/expression.hpp"
 #include "gradgate/number.hpp"
 #include "gradgate/prefix.hpp"
 #include "gradgate/view.hpp"
@@ -43,11 +44,13 @@ struct OwnOp {
   std::string name;  // The backward is name_grad.
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
-  Computation<Number> formula;                 // Of the forward.
+  Computation<Number> formula = {};            // Of the forward, unless there is a tensor_formula.
   std::map<std::string, Extent> extents = {};  // For the axes that need limits.
   bool takes_strides = false;                  // Otherwise every tensor is dense and row-major.
   bool sums_with_atomics = false;              // Otherwise a repeated call must give the same bits.
   std::map<DType, Kernels> kernels = {};
+  // The outputs from the inputs, as whole tensors. It serves large cases and long formulas.
+  std::function<Expressions(const Expressions& in)> tensor_formula = {};
 
   // Every tensor has this type. For f16 and bf16, Element is your own two-byte type. Leave the
   // backward empty to test the forward alone.

@@ -6,7 +6,17 @@
 namespace gradgate::python {
 
 // Begins each message after the schema, and says what the rest of it is.
-enum class Request : std::uint8_t { op, renew, declare, run, forward, backward, result, error };
+enum class Request : std::uint8_t {
+  op,
+  renew,
+  declare,
+  run,
+  record,
+  forward,
+  backward,
+  result,
+  error
+};
 
 // Bad input, for Python to word in terms of its own arguments.
 struct Error {
@@ -43,8 +53,9 @@ class Caller {
   wire::Inbox inbox_;
 };
 
-// The two protocols, whose other sides are _check.py and _gradcheck.py. Each adds its messages to
-// the schema, and sends the schema first.
+// The protocols, whose other sides are _check.py, _reference_check.py and _gradcheck.py. Each adds
+// its messages to the schema, and sends the schema first.
+void serve_reference_check(Caller& caller, wire::Schema schema);
 void serve_check(Caller& caller, wire::Schema schema);
 void serve_gradcheck(Caller& caller, wire::Schema schema);
 
@@ -52,7 +63,7 @@ void serve_gradcheck(Caller& caller, wire::Schema schema);
 
 namespace gradgate::wire {
 
-GRADGATE_ENUM(python::Request, op, renew, declare, run, forward, backward, result, error)
+GRADGATE_ENUM(python::Request, op, renew, declare, run, record, forward, backward, result, error)
 GRADGATE_ENUM(python::Error::Kind, input, option, no_case)
 GRADGATE_MESSAGE(python::Error, it.kind, it.text, it.option_name)
 

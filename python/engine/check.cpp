@@ -4,6 +4,7 @@
 
 #include "conformance/results/faults.hpp"
 #include "conformance/session/session.hpp"
+#include "conformance/workers/locate.hpp"
 #include "python/engine/check_messages.hpp"
 #include "python/engine/function_op.hpp"
 #include "reference/numerics/evaluate.hpp"
@@ -111,6 +112,8 @@ SessionOptions options_of(const CheckTask& task) {
   options.gate.arithmetic = parse_arithmetic(task.arithmetic);
   options.strict = task.strict;
   options.out = task.out;
+  options.baseline_file = task.baseline;
+  options.updates_baseline = task.update_baseline;
   return options;
 }
 
@@ -148,6 +151,10 @@ CheckOutcome outcome_of(const Report& report) {
                               kinds_of(reached.layouts, " "), kinds_of(reached.values, " "),
                               kinds_of(reached.options, "=")});
   }
+  for (const Finding& finding : results.findings) {
+    if (!finding.known.empty() && std::ranges::count(outcome.known, finding.known) == 0)
+      outcome.known.push_back(finding.known);
+  }
   for (const std::vector<const Finding*>& fault : faults_of(results.findings)) {
     for (const Finding* finding : fault) {
       const auto found = std::ranges::find(report.cases, finding - results.findings.data(),
@@ -162,9 +169,39 @@ CheckOutcome outcome_of(const Report& report) {
 
 }  // namespace
 
+wire::Schema with_check_messages(wire::Schema schema) {
+  schema.add<RecordQuery>("record").add<Recording>("recording").add<int>("arena");
+  return schema.add<CheckOutcome>("result");
+}
+
+GraphSource recorded_by(Caller& caller) {
+  return [&caller](const Attributes& attributes, const TensorTypes& types, const Tensors* values) {
+    caller.tell(Request::record,
+                RecordQuery{attributes, types, values == nullptr ? Tensors() : *values});
+    const auto recording = caller.receive<Recording>();
+    if (!recording.refusal.empty()) throw InputError(recording.refusal);
+    graph::Graph graph =
+        with_context("the reference's graph", [&] { return graph::parse_graph(recording.graph); });
+    graph.is_for_one_case = recording.is_for_one_case;
+    return std::make_shared<const graph::Graph>(std::move(graph));
+  };
+}
+
+void run_check(Caller& caller, const Catalogue& ops, const CheckTask& task) {
+  SessionOptions options = options_of(task);
+  options.backends = {
+      task.plugin.empty()
+          ? BackendSource{task.name,
+                          [&] { return std::make_unique<CallerBackend>(caller, ops, task); }}
+          : backend_in_worker(task.plugin, {options.gate.memory_limit})};
+  const Session session(ops, options);
+  caller.tell(Request::result,
+              outcome_of(task.case_id ? session.replay(*task.case_id, 1) : session.run()));
+}
+
 void serve_check(Caller& caller, wire::Schema schema) {
-  schema.add<std::string>("name").add<DescribedOp>("op").add<CheckTask>("task").add<int>("arena");
-  caller.tell(schema.add<CheckOutcome>("result").text());
+  schema.add<std::string>("name").add<DescribedOp>("op").add<CheckTask>("task");
+  caller.tell(with_check_messages(schema).text());
   const NamedOp named = find_op(built_in_catalogue(), caller.receive<std::string>());
   if (named.alias != nullptr) {
     throw InputError(named.alias->name + " is an alias; name " + named.op->name);
@@ -174,16 +211,15 @@ void serve_check(Caller& caller, wire::Schema schema) {
 
   const auto task = caller.receive<CheckTask>();
   for (Op& op : pair) narrow(op, task.narrowing);
+  std::optional<Op> second;
+  if (std::ranges::count(task.ops, second_order_name(pair.front())) > 0) {
+    second = second_order_of(pair.front(), recorded_by(caller));
+  }
   add_modes(pair, task.modes, task.narrowing.absent_inputs);
   task.is_matching ? prepare_for_matching(pair.front())
                    : choose_outputs(pair.front(), task.further_outputs);
-
-  SessionOptions options = options_of(task);
-  options.backends = {
-      {task.name, [&] { return std::make_unique<CallerBackend>(caller, pair, task); }}};
-  const Session session(pair, options);
-  caller.tell(Request::result,
-              outcome_of(task.case_id ? session.replay(*task.case_id, 1) : session.run()));
+  if (second) pair.push_back(std::move(*second));
+  run_check(caller, pair, task);
 }
 
 }  // namespace gradgate::python

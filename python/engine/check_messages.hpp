@@ -4,6 +4,7 @@
 #include "conformance/results/results.hpp"
 #include "python/engine/caller.hpp"
 #include "python/engine/function_op.hpp"
+#include "reference/catalogue/graph_op.hpp"
 
 namespace gradgate::python {
 
@@ -21,17 +22,30 @@ struct CheckTask {
   Narrowing narrowing;
   Modes modes;
   std::vector<FurtherOutput> further_outputs;
+  std::string plugin;        // Its path, if the kernel is one.
   bool is_matching = false;  // See CallerBackend.
   int crash_log = -1;        // A descriptor, for saying on which call Python died.
 
   std::vector<std::string> ops, dtypes, attributes;
   ConstraintText takes;
   std::optional<std::string> case_id;
-  std::string level, arithmetic, out;
+  std::string level, arithmetic, out, baseline;
   std::optional<std::int64_t> cases;
   std::optional<double> time;
   std::uint64_t seed = 0;
-  bool strict = false;
+  bool strict = false, update_baseline = false;
+};
+
+struct RecordQuery {
+  Attributes attributes;
+  TensorTypes types;
+  Tensors values;  // None, if any will do.
+};
+
+struct Recording {
+  std::string graph;
+  std::string refusal;  // What the reference raised.
+  bool is_for_one_case = false;
 };
 
 struct FoundInput {
@@ -63,7 +77,16 @@ struct CheckOutcome {
   std::vector<CheckGroup> groups;
   std::vector<std::string> unchecked;
   std::vector<CheckFinding> findings;
+  std::vector<std::string> known;  // The reasons of the baseline's entries that cover a failure.
 };
+
+wire::Schema with_check_messages(wire::Schema schema);
+
+// The graphs that Python records of a reference.
+GraphSource recorded_by(Caller& caller);
+
+// Runs the task on these ops, and sends the result.
+void run_check(Caller& caller, const Catalogue& ops, const CheckTask& task);
 
 }  // namespace gradgate::python
 
@@ -83,7 +106,9 @@ GRADGATE_MESSAGE(python::FurtherOutput, it.name, it.op_dtype, it.stored)
 GRADGATE_MESSAGE(python::CheckTask, it.name, it.description, it.narrowing, it.modes,
                  it.further_outputs, it.is_matching, it.crash_log, it.ops, it.dtypes, it.attributes,
                  it.takes, it.case_id, it.level, it.arithmetic, it.out, it.cases, it.time, it.seed,
-                 it.strict)
+                 it.strict, it.plugin, it.baseline, it.update_baseline)
+GRADGATE_MESSAGE(python::RecordQuery, it.attributes, it.types, it.values)
+GRADGATE_MESSAGE(python::Recording, it.graph, it.refusal, it.is_for_one_case)
 GRADGATE_MESSAGE(Mismatch, it.index, it.got, it.expected, it.bound)
 GRADGATE_MESSAGE(Evidence, it.output, it.message, it.worst)
 GRADGATE_MESSAGE(Finding, it.op, it.verdict, it.check, it.evidence, it.case_id, it.diagnosis)
@@ -91,6 +116,7 @@ GRADGATE_MESSAGE(python::FoundInput, it.name, it.values, it.strides, it.offset)
 GRADGATE_MESSAGE(python::CheckFinding, it.finding, it.dtype, it.trigger, it.attributes, it.inputs,
                  it.is_further)
 GRADGATE_MESSAGE(python::CheckGroup, it.op, it.dtype, it.extents, it.layouts, it.values, it.options)
-GRADGATE_MESSAGE(python::CheckOutcome, it.passed, it.counts, it.groups, it.unchecked, it.findings)
+GRADGATE_MESSAGE(python::CheckOutcome, it.passed, it.counts, it.groups, it.unchecked, it.findings,
+                 it.known)
 
 }  // namespace gradgate::wire

@@ -6,6 +6,7 @@
 
 #include "conformance/results/results.hpp"
 #include "reference/catalogue/catalogue.hpp"
+#include "reference/catalogue/graph_op.hpp"
 
 namespace gradgate::python {
 
@@ -41,6 +42,11 @@ void prepare_for_matching(Op& forward);
 // The forward and then its backward, if it has one. Throws an InputError for a backward op, or one
 // that takes files or lists.
 Catalogue under_autograd(const Catalogue& catalogue, const Op& forward);
+
+// The gradient of the op's gradient, from the graphs of its first output. It takes ddNAME for each
+// input with a gradient, dy and the inputs, and gives ddy and dNAME.
+Op second_order_of(const Op& forward, GraphSource source);
+inline std::string second_order_name(const Op& forward) { return forward.name + "_grad_grad"; }
 
 struct Narrowing {
   std::vector<std::string> absent_inputs;   // Optional inputs that the function lacks.

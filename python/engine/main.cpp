@@ -1,4 +1,4 @@
-// gradgate-python-engine check|gradcheck SOCKET: generates and judges for the Python package.
+// gradgate-python-engine check|reference|gradcheck SOCKET: generates and judges for Python.
 
 #include <cstdio>
 
@@ -13,7 +13,9 @@ void serve(std::string_view conversation, int socket) {
   Caller caller(socket);
   const wire::Schema schema = wire::backend_schema().add<Request>("request").add<Error>("error");
   try {
-    (conversation == "check" ? serve_check : serve_gradcheck)(caller, schema);
+    (conversation == "check"       ? serve_check
+     : conversation == "reference" ? serve_reference_check
+                                   : serve_gradcheck)(caller, schema);
   } catch (const NoCaseError& error) {
     caller.tell(Request::error, Error{Error::no_case, error.cases.what()});
   } catch (const OptionError& error) {

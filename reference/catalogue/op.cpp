@@ -77,6 +77,15 @@ TensorTypes Op::drawn_types(DType dtype, const Attributes& drawn, const Extents&
   return types;
 }
 
+double Op::work(const Attributes& drawn, const Extents& extents, const TensorTypes& types) const {
+  constexpr double kTermsForEachStep = 48;
+  double total = cases.further_work ? cases.further_work(drawn, extents) : 0;
+  for (const TensorType& type : types) total += static_cast<double>(element_count(type.shape));
+  for (const OutputType& type : infer(drawn, types))
+    total += static_cast<double>(element_count(type.shape));
+  return total + (multiply_adds ? multiply_adds(drawn, types) / kTermsForEachStep : 0);
+}
+
 std::vector<std::int64_t> sizes_of(const std::vector<OutputType>& outputs) {
   std::vector<std::int64_t> sizes;
   sizes.reserve(outputs.size());

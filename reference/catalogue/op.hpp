@@ -14,6 +14,10 @@
 
 namespace gradgate {
 
+namespace graph {
+struct Graph;
+}
+
 struct FileReader;
 
 struct Axis {
@@ -76,6 +80,16 @@ struct Layer {
   std::vector<std::string> absent;  // The optional inputs that are left out.
 };
 
+// The call that a user gave with their own reference. It is the first case.
+struct Example {
+  Extents extents;
+  Attributes attributes;  // Those that differ from their first choice.
+  // Of the forward's inputs, which are the last of any op's.
+  Tensors values;
+  std::vector<Shape> strides;
+  bool is_alone = false;  // No other case may be run.
+};
+
 // The valid cases, as plain data. Every choice of attributes and extents must be valid.
 struct CaseSpace {
   // Choices that shape the inputs and that the op is not told of, such as a rank. They are drawn,
@@ -90,8 +104,14 @@ struct CaseSpace {
   std::function<std::vector<Measure>(const Attributes&)> measures;
   // What the reference does beyond one step for each element, in such steps.
   std::function<double(const Attributes&, const Extents&)> further_work;
+  // All that it does, for an op whose outputs' shapes are costly to find.
+  std::function<double(DType, const Attributes&, const Extents&)> work;
+  // If set, the op may refuse some extents, and generators then draw again.
+  std::shared_ptr<const Example> example;
   // The inputs' shapes. By default they follow from the signature and the first input's axes.
   std::function<std::vector<Shape>(const Attributes&, const Extents&)> shapes;
+  // Sets the types of inputs that follow from the others' types, once some are left out.
+  std::function<void(const Attributes&, TensorTypes&)> complete_types;
   // The shapes of the first input's items, if it is a list.
   std::function<std::vector<Shape>(const Attributes&, const Extents&)> items;
   std::function<std::vector<Scenario>(DType, const Attributes&)> scenarios;
@@ -159,6 +179,9 @@ struct Op : Signature {
   // The signature's outputs. Throws an InputError for inputs that the op must refuse.
   std::function<std::vector<OutputType>(const Attributes&, const TensorTypes& inputs)> infer;
   Mathematics mathematics;
+  // Set for an op that is in no catalogue, so that a case's folder can hold its graph.
+  std::function<std::shared_ptr<const graph::Graph>(const Attributes&, const Tensors& inputs)>
+      saved_graph;
   // If set, outputs are judged by it, and `mathematics` is needed only to verify a gradient.
   ExactReference exact;
   std::shared_ptr<const FileReader> reader;  // Set for an op whose inputs are files.
@@ -179,6 +202,7 @@ struct Op : Signature {
   std::function<double(const Attributes&, const TensorTypes& inputs)> held_scalars;
 
   std::optional<GradientLink> gradient;  // Set for a backward op.
+  std::size_t leading_upstreams = 0;     // For a gradient that is derived from a graph.
 
   OperandRule& input(std::string_view wanted) { return inputs[input_index(wanted)]; }
 
@@ -188,6 +212,9 @@ struct Op : Signature {
   AxisNames first_axes(const Attributes& drawn) const;
   std::vector<Measure> measures(const Attributes& drawn) const;
   TensorTypes drawn_types(DType dtype, const Attributes& drawn, const Extents& extents) const;
+
+  // About how long the reference takes, in steps of one element.
+  double work(const Attributes& drawn, const Extents& extents, const TensorTypes& types) const;
 };
 
 std::vector<std::int64_t> sizes_of(const std::vector<OutputType>& outputs);

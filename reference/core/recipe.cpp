@@ -15,7 +15,7 @@ namespace {
 const std::vector<std::string>& distribution_names() {
   static const std::vector<std::string> names = {"normal", "positive", "sparse", "integers",
                                                  "powers", "constant", "ramp",   "derived",
-                                                 "empty",  "uniform",  "bits"};
+                                                 "empty",  "uniform",  "bits",   "example"};
   return names;
 }
 
@@ -72,6 +72,7 @@ double draw(Distribution distribution, std::uint64_t key, std::int64_t index, st
     case Distribution::bits:
     case Distribution::derived:
     case Distribution::empty:
+    case Distribution::example:
       break;
   }
   return 0;

@@ -22,6 +22,7 @@ enum class Distribution : std::uint8_t {
   empty,     // No elements: an input that the op does not read.
   uniform,   // Uniform in [0, 1). Integer types truncate, after scaling.
   bits,      // Any bit pattern of the type, whatever the scale and the shift.
+  example,   // A user's own tensor, or at another shape its elements drawn at random.
 };
 
 // One element that is overwritten afterwards.
@@ -62,8 +63,8 @@ inline std::uint64_t random_bits(std::uint64_t key, std::uint64_t counter) {
 // A key for the stream of this name under a seed.
 std::uint64_t stream_key(std::uint64_t seed, std::string_view name);
 
-// Uses only exactly rounded arithmetic, so every machine gives the same bits. A derived recipe
-// gives zeros, for the op to replace.
+// Uses only exactly rounded arithmetic, so every machine gives the same bits. A derived or example
+// recipe gives zeros, for the op to replace.
 Tensor make_values(const TensorType& type, const Recipe& recipe, std::uint64_t key);
 
 }  // namespace gradgate

@@ -12,6 +12,7 @@
 #include "reference/core/tensor.hpp"
 #include "reference/numerics/bounded.hpp"
 #include "reference/numerics/precise.hpp"
+#include "reference/numerics/slices.hpp"
 #include "reference/numerics/tape.hpp"
 
 namespace gradgate {
@@ -105,6 +106,8 @@ class EstimateSink {
   // A formula may leave the other elements unbounded, to save work.
   virtual bool needs(std::int64_t /*index*/) const { return true; }
 
+  virtual void accept_slices(const SliceBounds& /*bounds*/) {}
+
   virtual void accept_run(const EstimateRun& estimates) {
     std::array<Estimate, 64> some;
     for (std::int64_t place = 0; place < estimates.run.count;) {
@@ -179,6 +182,8 @@ static_assert(std::numeric_limits<Extended>::digits >= 64, "long double must be 
 template <class Scalar>
 using Formula = std::function<void(Call<Scalar>&)>;
 
+struct Evaluation;
+
 // One formula, generic in the scalar, compiled for each scalar that the suite runs it in.
 struct Mathematics {
   Formula<Bounded<double>> native;
@@ -191,6 +196,9 @@ struct Mathematics {
   // op's identities. So outputs within them pass, and any others are judged in full. It sets no
   // output where it does not apply.
   Formula<Bounded<double>> screen;
+
+  // For an op that is a graph, in place of all those. It serves every tier.
+  std::function<void(const Evaluation&, std::span<EstimateSink* const>)> sampled;
 
   template <class Generic>
   static Mathematics from(const Generic& formula) {

@@ -30,6 +30,7 @@ struct Collector : EstimateSink {
 
 void evaluate(const Mathematics& mathematics, const Evaluation& evaluation,
               std::span<EstimateSink* const> sinks) {
+  if (mathematics.sampled) return mathematics.sampled(evaluation, sinks);
   const ActiveModelScope scope(evaluation.model);
   if (evaluation.tier == Tier::arbiter) {
     run(mathematics.arbiter, evaluation, sinks);

@@ -92,6 +92,16 @@ Precise exp(const Precise& a) { return wrap(exp(open_number(a))); }
 Precise log(const Precise& a) { return wrap(log(open_number(a))); }
 Precise sin(const Precise& a) { return wrap(sin(open_number(a))); }
 Precise cos(const Precise& a) { return wrap(cos(open_number(a))); }
+Precise atan(const Precise& a) { return wrap(atan(open_number(a))); }
+Precise floor(const Precise& a) { return wrap(floor(open_number(a))); }
+
+Precise pow(const Precise& base, const Precise& exponent) {
+  const Number &x = open_number(base), &y = open_number(exponent);
+  if (x == 0 || !isfinite(x) || !isfinite(y) || (x < 0 && floor(y) != y)) {
+    return std::pow(static_cast<double>(base), static_cast<double>(exponent));
+  }
+  return wrap(exp(y * log(abs(x))) * (x < 0 && floor(y / 2) != y / 2 ? -1 : 1));
+}
 
 Precise expm1(const Precise& a) {
   const Number& x = open_number(a);

@@ -38,6 +38,9 @@ class Precise {
   friend Precise erf(const Precise& a);
   friend Precise sin(const Precise& a);
   friend Precise cos(const Precise& a);
+  friend Precise atan(const Precise& a);
+  friend Precise floor(const Precise& a);
+  friend Precise pow(const Precise& base, const Precise& exponent);
 
  private:
   friend struct PreciseAccess;

@@ -51,6 +51,7 @@ struct OperandRule {
   Role role = Role::data;
   TypeRule type;
   bool is_list = false;
+  bool is_drawn_dense = false;  // Generators give it no other layout.
 
   // For an input.
   bool is_optional = false;  // It is left out by giving it shape [0].

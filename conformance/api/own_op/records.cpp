@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "reference/catalogue/graph_op.hpp"
 #include "reference/core/text.hpp"
 #include "reference/signatures/builders.hpp"
 
@@ -45,7 +46,9 @@ void require_name(const std::string& name) {
 void validate(const OwnOp& op) {
   require_name(op.name);
   if (op.inputs.empty() || op.outputs.empty()) throw InputError("it needs an input and an output");
-  if (!op.formula) throw InputError("it has no formula");
+  if (!op.formula && !op.tensor_formula) throw InputError("it has no formula");
+  if (op.formula && op.tensor_formula)
+    throw InputError("it has both a formula and a tensor_formula");
   if (op.kernels.empty()) throw InputError("it has no kernels; call add_kernels");
   for (const auto& [dtype, kernels] : op.kernels) {
     if (!is_real(dtype)) throw InputError("kernels must be floating-point, not " + name_of(dtype));
@@ -165,7 +168,7 @@ Op forward_record(const SharedOp& own) {
   Op op = record_of(own, own->name, own->inputs, own->outputs);
   op.summary = "This program's own op";
   op.formulas = "The formula in this program.";
-  op.mathematics = forward_mathematics(own, op);
+  if (own->formula) op.mathematics = forward_mathematics(own, op);
   return op;
 }
 
@@ -188,13 +191,45 @@ Op backward_record(const SharedOp& own) {
   Op op = record_of(own, gradient_name(own->name), inputs, gradients);
   op.summary = "The gradient of " + own->name;
   op.formulas = "Derived in reverse mode from the formula in this program.";
-  op.mathematics = backward_mathematics(own);
   op.gradient = link;
+  if (!own->formula) return op;
+  op.mathematics = backward_mathematics(own);
   for (std::size_t input = 0; input < gradients.size(); ++input) {
     op.identities.push_back({"equal inputs share the gradient of a tie, and the shares add up",
                              gradients[input].name, tied_shares_residual(own, input)});
   }
   return op;
+}
+
+// An own op's backward takes its upstream gradients after the inputs, where a graph's come first.
+graph::SharedGraph with_upstreams_last(graph::Graph graph, std::int32_t upstreams) {
+  const auto count = static_cast<std::int32_t>(graph.inputs.size());
+  std::rotate(graph.inputs.begin(), graph.inputs.begin() + upstreams, graph.inputs.end());
+  std::rotate(graph.nodes.begin(), graph.nodes.begin() + upstreams, graph.nodes.begin() + count);
+  const auto renumber = [&](graph::View& view) {
+    if (view.node < count) view.node = (view.node + count - upstreams) % count;
+  };
+  for (graph::Node& node : graph.nodes) std::ranges::for_each(node.operands, renumber);
+  for (auto* ports : {&graph.inputs, &graph.outputs})
+    std::ranges::for_each(*ports, renumber, &graph::Port::view);
+  return std::make_shared<const graph::Graph>(std::move(graph));
+}
+
+void define_by_tensor_formula(const OwnOp& own, Op& forward, Op& backward) {
+  const GraphSource source = composed_source(forward, own.tensor_formula);
+  const GraphSource gradient = [source, inputs = std::ssize(own.inputs)](
+                                   const Attributes& attributes, const TensorTypes& types,
+                                   const Tensors*) {
+    return with_upstreams_last(
+        gradient_of(*source(attributes, {types.begin(), types.begin() + inputs}, nullptr)),
+        static_cast<std::int32_t>(std::ssize(types) - inputs));
+  };
+  for (const auto& [op, graphs] : {std::pair{&forward, source}, {&backward, gradient}}) {
+    const auto by_signature = op->infer;
+    define_by_graph(*op, cached(graphs));
+    op->infer = by_signature;
+    op->bound = "14 times the scatter of 16 runs of the formula with random roundings.";
+  }
 }
 
 }  // namespace
@@ -204,6 +239,7 @@ Catalogue catalogue_of(const OwnOp& op) {
   const auto own = std::make_shared<const OwnOp>(op);
   Op forward = forward_record(own);
   Op backward = backward_record(own);
+  if (op.tensor_formula) define_by_tensor_formula(op, forward, backward);
   for (const auto& [dtype, kernels] : op.kernels) {
     forward.dtypes.push_back(dtype);
     if (kernels.backward) backward.dtypes.push_back(dtype);

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import textwrap
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy
@@ -105,7 +106,9 @@ def read_finding(found: Any, checked: CheckedFunction, replay: str) -> Finding:
         name: found.attributes.get(name, usual) for name, usual in checked.op.attributes.items()
     }
     # The forward's inputs, which a backward has after the upstream gradient.
-    given = list(inputs.values())[entry.op != checked.op.name :]
+    is_second_order = entry.op == checked.op.name + "_grad_grad"
+    first = len(inputs) - len(checked.op.inputs) if is_second_order else entry.op != checked.op.name
+    given = list(inputs.values())[first:]
     real = [
         checked.op.inputs[place].name
         for place, one in enumerate(given)
@@ -115,7 +118,7 @@ def read_finding(found: Any, checked: CheckedFunction, replay: str) -> Finding:
         entry.op, found.attributes, real if given else [checked.op.inputs[0].name]
     )
     lines = [f"gradgate.check({replay}, case={entry.case_id!r})"]
-    has_every_input = len(inputs) >= len(checked.op.inputs) + (entry.op != checked.op.name)
+    has_every_input = not is_second_order and len(given) >= len(checked.op.inputs)
     size = sum(one.values.size for one in inputs.values())
     span = max(one.span for one in inputs.values())
     if has_every_input and size <= MOST_ELEMENTS_IN_A_SNIPPET and span <= LONGEST_SPAN_IN_A_SNIPPET:
@@ -131,12 +134,24 @@ def read_finding(found: Any, checked: CheckedFunction, replay: str) -> Finding:
         diagnosis.insert(0, f"autograd gave None for {output}, which counts as zeros")
     if match := checked.matches.get(found.dtype, {}).get(output):
         diagnosis.append(f"result{match.path} is judged as {output}")
+    return finding_of(found, inputs, attributes, mode, "\n".join(lines), diagnosis)
+
+
+def finding_of(
+    found: Any,
+    inputs: dict[str, StoredInput],
+    attributes: dict[str, Any],
+    mode: Mode,
+    snippet: str,
+    diagnosis: Sequence[str],
+) -> Finding:
+    entry = found.finding
     return Finding(
         op=entry.op,
         dtype=found.dtype,
         verdict=entry.verdict,
         check=entry.check,
-        output=output,
+        output=entry.evidence[0].output,
         message=worst_text(entry.evidence[0]),
         trigger=tuple(found.trigger),
         diagnosis=tuple(diagnosis),
@@ -144,16 +159,16 @@ def read_finding(found: Any, checked: CheckedFunction, replay: str) -> Finding:
         attributes=attributes,
         inputs={name: one.values for name, one in inputs.items()},
         strides={name: one.strides for name, one in inputs.items()},
-        snippet="\n".join(lines),
+        snippet=snippet,
         grad_mode=mode.grad_mode,
         requires_grad=mode.requires_grad,
     )
 
 
-def read_faults(results: Any, checked: CheckedFunction, replay: str) -> list[Finding]:
+def read_faults(results: Any, read: Callable[[Any], Finding]) -> list[Finding]:
     faults: list[Finding] = []
     for entry in results.findings:
-        finding = read_finding(entry, checked, replay)
+        finding = read(entry)
         if entry.is_further:
             first = faults.pop()
             finding = dataclasses.replace(first, likewise=(*first.likewise, finding))
@@ -221,12 +236,8 @@ def outputs_never_judged(checked: CheckedFunction) -> list[str]:
     ]
 
 
-def summary_text(results: Any, checked: CheckedFunction) -> str:
-    counts = ", ".join(f"{count} {name}" for name, count in results.counts.items() if count)
-    ops = dict.fromkeys(group.op for group in results.groups)
-    dtypes = dict.fromkeys(group.dtype for group in results.groups)
-    lines = [f"{' and '.join(ops) or checked.op.name} in {', '.join(dtypes)}: {counts}"]
-    lines += [f"reached {group.extents}" for group in results.groups[:1] if group.extents]
+def restrictions(checked: CheckedFunction) -> list[str]:
+    lines = []
     held = [f"{name}={'|'.join(map(repr, values))}" for name, values in checked.pinned.items()]
     held += [f"no {name}" for name in checked.absent_inputs]
     if held:
@@ -236,24 +247,44 @@ def summary_text(results: Any, checked: CheckedFunction) -> str:
         for matches in checked.matches.values()
         for output, match in matches.items()
     )
-    return "\n".join(lines + [f"also judged {', '.join(judged)}"] * bool(judged))
+    return lines + [f"also judged {', '.join(judged)}"] * bool(judged)
 
 
 def read_result(
     results: Any, checked: CheckedFunction, replay: str, doubts: dict[str, str], is_one_case: bool
 ) -> CheckResult:
     """replay holds the arguments of a call of check that a case id completes."""
-    findings = read_faults(results, checked, replay)
     open_outputs = [*doubts.values(), *([] if is_one_case else outputs_never_judged(checked))]
-    unchecked = [*results.unchecked, *open_outputs]
-    passed = results.passed and not open_outputs
     left_out = [
         f"result{path} ({kind}), which matches no output of {checked.op.name}"
         for path, kind in sorted(checked.unmatched.items())
         if path not in doubts
     ]
-    summary = [summary_text(results, checked)]
-    summary += modes_not_run(checked) if passed and not is_one_case else []
+    notes = restrictions(checked)
+    notes += (
+        modes_not_run(checked) if results.passed and not open_outputs and not is_one_case else []
+    )
+    return result_of(
+        results, lambda found: read_finding(found, checked, replay), notes, left_out, open_outputs
+    )
+
+
+def result_of(
+    results: Any,
+    read: Callable[[Any], Finding],
+    notes: Sequence[str],
+    left_out: Sequence[str],
+    open_outputs: Sequence[str] = (),
+) -> CheckResult:
+    findings = read_faults(results, read)
+    unchecked = [*results.unchecked, *open_outputs]
+    passed = results.passed and not open_outputs
+    counts = ", ".join(f"{count} {name}" for name, count in results.counts.items() if count)
+    ops = dict.fromkeys(group.op for group in results.groups)
+    dtypes = dict.fromkeys(group.dtype for group in results.groups)
+    summary = [f"{' and '.join(ops)} in {', '.join(dtypes)}: {counts}" if ops else "no case ran"]
+    summary += [f"reached {group.extents}" for group in results.groups[:1] if group.extents]
+    summary += [*notes, *(f"known failure: {reason}" for reason in results.known)]
     summary += [f"not judged: {text}" for text in left_out]
     summary += [f"not checked: {reason}" for reason in unchecked]
     parts = ["\n".join(summary)]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy
 
 from ._call import Call, Operand, WrongResultError, decline_if, exception_text
+from ._derivatives import Tensors, gradient_of
 from ._frameworks import Framework
 from ._frameworks.numpy import view
 from ._modes import INFERENCE, Mode
@@ -46,13 +47,19 @@ class CheckedFunction:
         backward: bool | Callable[..., Any],
         attributes: Mapping[str, Any],
         has_atomics: bool,
+        overwrites: Sequence[str],
     ) -> None:
+        names = [one.name for one in op.inputs] + ["dy"]
+        if unknown := [name for name in overwrites if name not in names]:
+            raise ValueError(f"overwrites names {unknown[0]!r}, and not one of {', '.join(names)}")
+        self._overwrites = overwrites
         self.op = op
         self.framework = framework
         self.forward = Signature(function, op)
         self.backward = Signature(backward, op, leading=1) if callable(backward) else None
         self.uses_autograd = bool(backward) and not callable(backward)
         self.first_error: Exception | None = None
+        self.second_order: Any = None  # The reference for the double backward, if that is checked.
         self._has_atomics = has_atomics
         self.matches: dict[str, dict[str, Match]] = {}  # By type, and then by output.
 
@@ -129,6 +136,8 @@ class CheckedFunction:
         return call, inputs, self.mode_of(call.op, call.attributes, real)
 
     def _run(self, call: Call) -> None:
+        if call.op == self.op.name + "_grad_grad":
+            return self._run_second_order(call)
         call, inputs, mode = self._prepare(call)
         if call.op == self.op.name:
             result, mode = self._forward(call, inputs, mode)
@@ -149,6 +158,15 @@ class CheckedFunction:
             decline_if(one.name in self.absent_inputs and not operand.is_absent, f"no {one.name}")
             decline_if(one.name in self.present_inputs and operand.is_absent, f"needs {one.name}")
 
+    def _own(self, inputs: Sequence[Any]) -> list[Any]:
+        """With copies of those that the function may destroy."""
+        return [
+            self.framework.writable_copy(value)
+            if value is not None and one.name in self._overwrites
+            else value
+            for one, value in zip(self.op.inputs, inputs, strict=False)
+        ]
+
     def _place_of(self, name: str) -> int:
         return [one.name for one in self.op.inputs].index(name)
 
@@ -156,7 +174,7 @@ class CheckedFunction:
         """Its result, and the mode that gave it."""
 
         def function(*given: Any) -> Any:
-            return self.forward.call(given, call.attributes)
+            return self.forward.call(self._own(given), call.attributes)
 
         wanted = [self._place_of(name) for name in mode.requires_grad]
         try:
@@ -194,26 +212,52 @@ class CheckedFunction:
         outputs = {self._place_of(self.op.differentiated[one.name]): one for one in call.outputs}
         wanted = [place for place in outputs if inputs[place] is not None]
         decline_if(not wanted, "every input that is given is frozen")
-        if self.backward is not None:
-            given = self.backward.call(inputs, call.attributes, upstream)
+        gradients = self._gradient(call, wanted)(upstream, *inputs)
+        self._store_gradients(gradients, [outputs[place] for place in wanted], mode)
+
+    def _gradient(self, call: Call, wanted: Sequence[int]) -> Tensors:
+        def forward(*given: Any) -> list[Any]:
+            result = self.forward.call(self._own(given), call.attributes)
+            self.returns_tuple = isinstance(result, tuple | list)
+            return [split_result(result)[0]]
+
+        def backward(upstream: Any, *inputs: Any) -> list[Any]:
+            assert self.backward is not None
+            given = self.backward.call(self._own(inputs), call.attributes, upstream)
             listed = list(given) if isinstance(given, tuple | list) else [given]
             if len(listed) <= wanted[-1]:
                 raise WrongResultError(f"gave no gradient for {self.op.inputs[wanted[-1]].name}")
-            for place in wanted:
-                self.framework.store(listed[place], outputs[place])
-            return
+            return [listed[place] for place in wanted]
 
-        def function(*given: Any) -> Any:
-            result = self.forward.call(given, call.attributes)
-            self.returns_tuple = isinstance(result, tuple | list)
-            return split_result(result)[0]
+        gradient = backward if self.backward else gradient_of(self.framework, forward, [0], wanted)
+        if "dy" not in self._overwrites:
+            return gradient
+        return lambda upstream, *inputs: gradient(self.framework.writable_copy(upstream), *inputs)
 
-        gradients = self.framework.gradients(function, inputs, wanted, upstream)
-        for place, gradient in zip(wanted, gradients, strict=True):
+    def _store_gradients(
+        self, gradients: Sequence[Any], outputs: Sequence[Operand], mode: Mode
+    ) -> None:
+        for gradient, output in zip(gradients, outputs, strict=True):
             if gradient is None:  # Autograd means zeros, which are judged as any values are.
-                self.without_gradient.add((outputs[place].name, mode))
-                gradient = self.framework.load(zeros_like(outputs[place]))
-            self.framework.store(gradient, outputs[place])
+                self.without_gradient.add((output.name, mode))
+                gradient = self.framework.load(zeros_like(output))
+            self.framework.store(gradient, output)
+
+    def _run_second_order(self, call: Call) -> None:
+        first = len(call.inputs) - len(self.op.inputs) - 1  # The place of dy.
+        refusal = self.second_order.record(call.attributes, call.inputs[first + 1 :])["refusal"]
+        decline_if(refusal, refusal)
+        inner, inputs, mode = self._prepare(dataclasses.replace(call, inputs=call.inputs[first:]))
+        places = [self._place_of(one.name.removeprefix("dd")) for one in call.inputs[:first]]
+        kept = [index for index, place in enumerate(places) if inputs[place] is not None]
+        wanted = [places[index] for index in kept]
+        upstreams = [self.framework.load(call.inputs[index]) for index in [*kept, first]]
+        again = [0, *(1 + place for place in wanted)]
+        second = gradient_of(
+            self.framework, self._gradient(inner, wanted), range(len(wanted)), again
+        )
+        outputs = [call.outputs[0], *(call.outputs[1 + index] for index in kept)]
+        self._store_gradients(second(*upstreams, *inputs), outputs, mode)
 
 
 def zeros_like(operand: Operand) -> Operand:

@@ -1,5 +1,6 @@
 """Holds any function's gradient against finite differences."""
 
+import dataclasses
 import importlib
 import sys
 from collections.abc import Callable, Sequence
@@ -33,6 +34,7 @@ def gradcheck(
     inputs: Any,
     *,
     backward: Callable[..., Any] | None = None,
+    order: int = 1,
     seed: int = 0,
     call_budget: int = 0,
     raise_exception: bool = True,
@@ -48,6 +50,7 @@ def gradcheck(
         inputs: One tensor, or a tuple of arguments of any kind.
         backward: For NumPy. It takes the upstream gradient of each result and then func's
             arguments, and returns a gradient for each argument, each nested as its own value is.
+        order: 2 for the double backward too, at a random upstream gradient.
         call_budget: No further refinement starts after this many calls of func. 0 chooses by size.
 
     Raises:
@@ -61,10 +64,32 @@ def gradcheck(
             raise NotImplementedError(f"{name}={value!r}: only reverse mode is checked")
     if not 0 <= seed < 1 << 64:
         raise ValueError(f"seed is {seed}, and not from 0 to 2^64 - 1")
+    if order not in (1, 2):
+        raise ValueError(f"order is {order!r}, and not 1 or 2")
     if call_budget < 0:
         raise ValueError(f"call_budget is {call_budget}, and cannot be negative")
     arguments = list(inputs) if isinstance(inputs, tuple | list) else [inputs]
     problem = problem_of(func, arguments, backward)
+    result, errors = solve(problem, name_of(func), seed, call_budget)
+    if order == 2 and result:
+        random = numpy.random.default_rng(seed)
+        upstream = [
+            Array(random.standard_normal(one.values.shape), one.dtype)
+            for one in problem.forward(problem.point)
+        ]
+        second, errors = solve(problem.second_order(upstream), name_of(func), seed, call_budget)
+        result = dataclasses.replace(
+            second, message=f"In the second order: {second.message}", left_out=result.left_out
+        )
+    if raise_exception and not result:
+        raise GradcheckError(result) from (errors[0] if result.cause == "threw" else None)
+    return result
+
+
+def solve(
+    problem: Problem, name: str, seed: int, call_budget: int
+) -> tuple[GradcheckResult, list[Exception]]:
+    """The result, and the first exception that the function raised."""
     errors: list[Exception] = []
     try:
         with _engine.started("gradcheck") as engine:
@@ -87,10 +112,7 @@ def gradcheck(
         raise refusal.args[0] from None
     finally:
         problem.restore()
-    result = read_result(reader.read("result"), problem, name_of(func))
-    if raise_exception and not result:
-        raise GradcheckError(result) from (errors[0] if result.cause == "threw" else None)
-    return result
+    return read_result(reader.read("result"), problem, name), errors
 
 
 def is_torch_module(value: Any) -> bool:

@@ -61,6 +61,8 @@ def encode(type_: Any, value: Any, name: str) -> bytes:
         except UnicodeEncodeError:
             block = value.encode(errors="replace")
         return LENGTH.pack(len(block)) + block
+    if type_ == "bytes":
+        return LENGTH.pack(len(value)) + bytes(value)
     if isinstance(type_, str):
         try:
             return struct.pack("=" + type_, value)

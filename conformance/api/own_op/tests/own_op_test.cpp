@@ -62,6 +62,28 @@ void expect_caught(Fault fault, const char* op_name, Check check, const char* ou
   EXPECT_EQ(replayed(fixed), kConforms);
 }
 
+OwnOp with_tensor_formula(Fault fault) {
+  OwnOp op = bias_gelu(fault);
+  op.formula = {};
+  op.tensor_formula = [](const Expressions& in) {
+    const Expression z = in[0] + in[1];
+    return Expressions{z * (1 + erf(z / sqrt(Expression(2)))) / 2};
+  };
+  return op;
+}
+
+TEST(OwnOp, ATensorFormulaPassesRightKernelsAndCatchesFaultsInBothDirections) {
+  const Results right = results_of(with_tensor_formula(Fault::none), 100);
+  EXPECT_EQ(exit_status(right), kConforms);
+  EXPECT_GT(right.summary()[Verdict::pass], 150);
+  for (const auto& [fault, op] :
+       {std::pair{Fault::tanh_gelu, "bias_gelu"}, {Fault::lost_tail, "bias_gelu_grad"}}) {
+    const Results results = results_of(with_tensor_formula(fault), 100);
+    EXPECT_EQ(exit_status(results), kDoesNotConform);
+    EXPECT_THAT(results.findings, testing::Contains(testing::Field(&Finding::op, op)));
+  }
+}
+
 TEST(OwnOp, CatchesAnApproximation) {
   expect_caught(Fault::tanh_gelu, "bias_gelu", Check::value, "y", 1);
 }

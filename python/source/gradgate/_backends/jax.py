@@ -9,6 +9,7 @@ from jax import lax, nn
 from jax import numpy as jnp
 
 from .._call import Call, decline_if
+from .._derivatives import gradient_of
 from .._frameworks.jax import Tensors
 from . import (
     DEVICE_COPY,
@@ -146,4 +147,4 @@ class Adapter:
         forward = functools.partial(FORWARDS[op.removesuffix(GRAD)], Attributes(**dict(attributes)))
         if wanted is None:
             return jax.jit(lambda *inputs: [forward(*inputs)])
-        return jax.jit(lambda dy, *inputs: self._tensors.gradients(forward, inputs, wanted, dy))
+        return jax.jit(gradient_of(self._tensors, lambda *inputs: [forward(*inputs)], [0], wanted))

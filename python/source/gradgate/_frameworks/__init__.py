@@ -71,11 +71,22 @@ class Framework(abc.ABC):
         """Lines that end with its result in a variable of that name."""
         return [f"result = {call}"]
 
+    def writable_copy(self, tensor: Any) -> Any:
+        """For a kernel to destroy. It keeps the strides where it can, and passes gradients back."""
+        return tensor
+
     @abc.abstractmethod
-    def gradients(
-        self, function: Function, inputs: Sequence[Any], wanted: Sequence[int], upstream: Any
+    def pull_back(
+        self,
+        function: Function,
+        inputs: Sequence[Any],
+        wanted: Sequence[int],
+        upstreams: Sequence[Any],
     ) -> Sequence[Any]:
-        """Of a function with one result, for the inputs at the wanted places. None for none."""
+        """The gradients of the inputs at the wanted places, or None for one that has none.
+
+        The function gives a result, or None, for each upstream gradient. Calls may be nested.
+        """
 
     @abc.abstractmethod
     def tensor_source(self, values: str, dtype: str, strides: Sequence[int], offset: int) -> str:

@@ -69,10 +69,14 @@ class Tensors(Framework):
             else f"result = {call}"
         ]
 
-    def gradients(
-        self, function: Function, inputs: Sequence[Any], wanted: Sequence[int], upstream: Any
+    def pull_back(
+        self,
+        function: Function,
+        inputs: Sequence[Any],
+        wanted: Sequence[int],
+        upstreams: Sequence[Any],
     ) -> Sequence[Any]:
-        return list(vjp(function, inputs, wanted)[1](upstream))
+        return list(vjp(function, inputs, wanted)[1](list(upstreams)))
 
     def tensor_source(self, values: str, dtype: str, strides: Sequence[int], offset: int) -> str:
         return f"jax.numpy.asarray({values}, '{dtype}')"

@@ -45,8 +45,15 @@ def strided(values, strides, offset):
     def copy(self, result: Any, operand: Operand) -> None:
         view(operand)[...] = result
 
-    def gradients(
-        self, function: Function, inputs: Sequence[Any], wanted: Sequence[int], upstream: Any
+    def writable_copy(self, tensor: Any) -> Any:
+        return tensor.copy(order="K")
+
+    def pull_back(
+        self,
+        function: Function,
+        inputs: Sequence[Any],
+        wanted: Sequence[int],
+        upstreams: Sequence[Any],
     ) -> Sequence[Any]:
         raise NotImplementedError("NumPy has no autograd; pass backward=FUNCTION or backward=False")
 

@@ -98,16 +98,34 @@ def strided(values, strides, offset):
             return [*lines, "with torch.no_grad():", f"    result = {call}"]
         return [*lines, f"result = {call}"]
 
-    def gradients(
-        self, function: Function, inputs: Sequence[Any], wanted: Sequence[int], upstream: Any
+    def writable_copy(self, tensor: Any) -> Any:
+        if 0 in tensor.stride():
+            return tensor.clone(memory_format=torch.contiguous_format)
+        return tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor)
+
+    def pull_back(
+        self,
+        function: Function,
+        inputs: Sequence[Any],
+        wanted: Sequence[int],
+        upstreams: Sequence[Any],
     ) -> Sequence[Any]:
+        is_nested = any(one.requires_grad for one in upstreams)
         leaves = [inputs[place].requires_grad_() for place in wanted]
         with torch.enable_grad():
-            result = function(*inputs)
-        # With the first input frozen, the result may rightly depend on none of the others.
-        if 0 not in wanted and torch.is_tensor(result) and not result.requires_grad:
+            results = function(*inputs)
+        # With some inputs frozen, a result may rightly depend on none of the others.
+        pairs = [
+            pair
+            for pair in zip(results, upstreams, strict=True)
+            if getattr(pair[0], "requires_grad", False)
+        ]
+        if not pairs:
             return [None] * len(wanted)
-        return list(torch.autograd.grad(result, leaves, upstream, allow_unused=True))
+        results, weights = zip(*pairs, strict=True)
+        return list(
+            torch.autograd.grad(results, leaves, weights, allow_unused=True, create_graph=is_nested)
+        )
 
     def backward(
         self, function: Function, inputs: Sequence[Any], wanted: Sequence[int], upstream: Any

@@ -106,6 +106,7 @@ class Problem(abc.ABC):
         self.outputs: list[Place] = []
         self.output_shapes: list[tuple[int, ...]] = []
         self.left_out: list[str] = []  # What has no gradient to check, and why.
+        self.has_snippets = True
         self._has_run = False
 
     def forward(self, point: list[Array]) -> list[Array]:
@@ -138,6 +139,19 @@ class Problem(abc.ABC):
     @abc.abstractmethod
     def backward(self, point: list[Array], upstream: list[Array]) -> list[Array]: ...
 
+    def second_order(self, upstream: list[Array]) -> "Problem":
+        """The gradient as a function of the inputs and of these upstream gradients."""
+        raise NotImplementedError("order=2 needs PyTorch or JAX, which differentiate a backward")
+
+    def with_labels(self, second: "Problem") -> "Problem":
+        upstreams = [
+            Place(one.number, f"upstream of {one.path}", f"the upstream gradient of {one.label}")
+            for one in self.outputs
+        ]
+        second.inputs = [*self.inputs, *upstreams]
+        second.has_snippets = False
+        return second
+
     def restore(self) -> None:
         """Undoes what the check did to the user's arguments."""
 
@@ -151,7 +165,7 @@ class Problem(abc.ABC):
     def snippet(self, name: str, wrong: WrongElement) -> str:
         input = [one.path for one in self.inputs].index(wrong.input_path)
         lines = []
-        if wrong.output_path is not None:
+        if wrong.output_path is not None and self.has_snippets:
             output = [one.path for one in self.outputs].index(wrong.output_path)
             lines = self.gradient_lines(name, input, output, wrong.output_index)
         if not lines:

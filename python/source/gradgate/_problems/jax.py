@@ -111,6 +111,18 @@ class Function(Problem):
         )
         return [to_array(gradient) for gradient in pull_back([to_jax(one) for one in upstream])]
 
+    def second_order(self, upstream: list[Array]) -> Problem:
+        def gradient(point: list[Any], weights: list[Any]) -> dict[str, Any]:
+            found = jax.vjp(lambda *moved: list(self._results(*moved).values()), *point)[1](weights)
+            return {
+                f"gradient of {place.label}": one
+                for place, one in zip(self.inputs, found, strict=True)
+            }
+
+        return self.with_labels(
+            Function(gradient, [list(map(to_jax, self.point)), list(map(to_jax, upstream))])
+        )
+
     def gradient_lines(self, name: str, input: int, output: int, index: Any) -> list[str]:
         if not self._is_plain or self._keys[input][0] != 0:
             return []

@@ -127,7 +127,7 @@ class Function(Problem):
         super().__init__(list(places.values()), [to_array(leaf) for leaf in self._leaves])
 
     def _results(self, point: list[Array]) -> dict[Place, Any]:
-        for leaf, array in zip(self._leaves, point, strict=True):
+        for leaf, array in zip(self._leaves, point, strict=False):
             leaf.data.copy_(to_tensor(array, leaf))
         with torch.enable_grad():
             results = self._function(*self._arguments)
@@ -174,6 +174,25 @@ class Function(Problem):
             to_array(torch.zeros_like(leaf) if gradient is None else gradient)
             for leaf, gradient in zip(self._leaves, gradients, strict=True)
         ]
+
+    def second_order(self, upstream: list[Array]) -> Problem:
+        likes = self._results(self.point).values()
+        weights = [to_tensor(*pair).requires_grad_() for pair in zip(upstream, likes, strict=True)]
+
+        def gradient(leaves: list[Any], weights: list[Any]) -> dict[str, Any]:
+            results = list(self._results([]).values())
+            found = torch.autograd.grad(
+                results, leaves, weights, create_graph=True, materialize_grads=True
+            )
+            # One that has lost its history must be checked, and not left out.
+            return {
+                f"gradient of {place.label}": one
+                if one.requires_grad
+                else one.detach().requires_grad_()
+                for place, one in zip(self.inputs, found, strict=True)
+            }
+
+        return self.with_labels(Function(gradient, [self._leaves, weights]))
 
     def restore(self) -> None:
         for leaf, original in zip(self._leaves, self._originals, strict=True):

@@ -1,0 +1,178 @@
+"""Runs `check` for an op of the catalogue."""
+
+import contextlib
+import importlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from . import _call, _engine
+from ._constraints import shape_constraints
+from ._findings import read_result
+from ._frameworks import open_framework
+from ._function import CheckedFunction
+from ._modes import TRAINING
+from ._outputs import Matcher
+from ._results import CheckResult
+from ._session import Options, converse, dtypes_of, requests, standard_error
+from ._signature import Op, name_of
+
+# For telling which outputs a function returns: the most calls, and those in which it returns none.
+MOST_MATCHING_CALLS = 24
+CALLS_TO_FIND_NO_OUTPUT = 6
+MATCHING_OPTIONS = {
+    **{"is_matching": True, "level": "quick", "cases": 4 * MOST_MATCHING_CALLS, "seed": 1},
+    **{"arithmetic": "wide", "strict": False, "time": None, "case_id": None, "out": ""},
+    **{"baseline": "", "update_baseline": False},
+}
+
+
+def check_op(
+    function: Callable[..., Any], op: str, attributes: Mapping[str, Any], options: Options
+) -> tuple[CheckResult, Exception | None]:
+    """The result, and the first exception that the function raised."""
+    framework = options.framework or ("numpy" if callable(options.backward) else "torch")
+    tensors = open_framework(framework, str(options.device or "cpu"))
+    dtypes = dtypes_of("float32" if options.dtypes is None else options.dtypes, options.case)
+    with contextlib.ExitStack() as stack:
+        crash_log = stack.enter_context(standard_error()).fileno()
+        engine, described = stack.enter_context(described_op(op, crash_log))
+        checked = CheckedFunction(
+            described,
+            tensors,
+            function,
+            options.backward,
+            attributes,
+            options.atomics,
+            options.overwrites,
+        )
+        if options.order == 2:
+            module = importlib.import_module(
+                "._reference.second_order", __package__
+            )  # It needs PyTorch.
+            checked.second_order = module.CatalogueReference(described)
+        takes = shape_constraints(options.shape, options.shapes, options.sizes) | {
+            "is_dense_only": options.contiguous
+        }
+
+        differentiated = set(described.differentiated.values()) - {"", *checked.absent_inputs}
+        stack.enter_context(tensors.with_modes(len(set(tensors.grad_modes)) << len(differentiated)))
+        common = options.task(crash_log)
+        doubts: dict[str, str] = {}
+        for dtype in dtypes if len(described.outputs) > 1 else []:
+            doubts = match_outputs(checked, dtype, takes, common) | doubts
+        engine.send(
+            "task", common | task(checked) | selection(checked, options.order, dtypes, takes)
+        )
+        outcome = converse(
+            engine,
+            checked,
+            lambda query: checked.second_order.record(query.attributes, query.types),
+        )
+    replay = replay_arguments(checked, framework, attributes, options)
+    return read_result(
+        outcome, checked, replay, doubts, options.case is not None
+    ), checked.first_error
+
+
+def replay_arguments(
+    checked: CheckedFunction, framework: str, attributes: Mapping[str, Any], options: Options
+) -> str:
+    words = [name_of(checked.forward.function), repr(checked.op.name)]
+    words += [f"backward={name_of(options.backward)}"] if callable(options.backward) else []
+    words += ["backward=False"] * (options.order == 0) + ["order=2"] * (options.order == 2)
+    settings = {
+        "framework": framework,
+        "device": str(options.device or "cpu"),
+        "arithmetic": options.arithmetic,
+    }
+    words += [
+        f"{name}={value!r}"
+        for name, value in settings.items()
+        if value not in ("torch", "cpu", "wide")
+    ]
+    given: dict[str, Any] = {"attributes": dict(attributes), "overwrites": list(options.overwrites)}
+    if any(checked.matches.values()):  # Outputs are matched on cases of this shape.
+        given |= {
+            "shape": options.shape and tuple(options.shape),
+            "shapes": options.shapes,
+            "sizes": options.sizes,
+        }
+    given |= {"atomics": options.atomics, "strict": options.strict}
+    return ", ".join(words + [f"{name}={value!r}" for name, value in given.items() if value])
+
+
+def attribute_text(value: Any) -> str:
+    if isinstance(value, tuple):
+        return "x".join(map(str, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def selection(
+    checked: CheckedFunction, order: int, dtypes: list[str], takes: dict[str, Any]
+) -> dict[str, Any]:
+    ops = [checked.op.name] + [checked.op.backward] * bool(order and checked.op.backward)
+    ops += [checked.op.backward + "_grad"] * (order == 2)
+    pins = [
+        f"{name}={attribute_text(one)}" for name, some in checked.pinned.items() for one in some
+    ]
+    takes = takes | {"attributes": "; ".join(pins)}
+    return {"ops": ops, "dtypes": dtypes, "attributes": pins, "takes": takes}
+
+
+def task(checked: CheckedFunction) -> dict[str, Any]:
+    """What the engine must know of the function."""
+    return {
+        "name": name_of(checked.forward.function),
+        "description": checked.framework.description,
+        "narrowing": {
+            "absent_inputs": checked.absent_inputs,
+            "present_inputs": checked.present_inputs,
+        },
+        "modes": {
+            "grad_modes": checked.framework.grad_modes,
+            "backward_freezes": checked.backward is None,
+        },
+        "further_outputs": [
+            {"name": output, "op_dtype": dtype, "stored": match.dtype}
+            for dtype, matches in checked.matches.items()
+            for output, match in matches.items()
+        ],
+    }
+
+
+@contextlib.contextmanager
+def described_op(op: str, crash_log: int) -> Iterator[tuple[_engine.Engine, Op]]:
+    with _engine.started("check", [crash_log]) as engine:
+        engine.send("name", op)
+        yield engine, Op.of(engine.receive()[1].read("op"))
+
+
+def match_outputs(
+    checked: CheckedFunction, dtype: str, takes: dict[str, Any], common: dict[str, Any]
+) -> dict[str, str]:
+    """Sets which outputs the function returns in this type, and gives the doubts that are left.
+
+    The cases are always the same, so that a replay judges what the run did.
+    """
+    options = selection(checked, 0, [dtype], takes) | MATCHING_OPTIONS
+    matchers: dict[str, Matcher] = {}
+    modes = []
+    with described_op(checked.op.name, common["crash_log"]) as (engine, op):
+        engine.send("task", common | task(checked) | options)
+        for request, reader, arena in requests(engine):
+            if request == "result":
+                break
+            if request == "declare":
+                engine.send(*_call.respond(request, reader, checked, arena))
+                continue
+            call = _call.read_call(reader.read("frame"), arena)
+            matcher = matchers.setdefault(call.dtype, Matcher(op.outputs[1:]))
+            with contextlib.suppress(Exception):  # The check itself reports what it raises.
+                modes.append(checked.compare(call, matcher).grad_mode)
+            has_trained = TRAINING in modes or not checked.framework.grad_modes
+            is_plain = has_trained and not matcher.has_members
+            if len(modes) >= (CALLS_TO_FIND_NO_OUTPUT if is_plain else MOST_MATCHING_CALLS):
+                break
+            engine.send("answer", _call.answer("unsupported"))
+    checked.matches.update({name: one.matches() for name, one in matchers.items()})
+    return {path: text for one in matchers.values() for path, text in one.doubts().items()}

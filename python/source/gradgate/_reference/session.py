@@ -1,0 +1,185 @@
+"""Runs `check` for a reference of the user's own."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from .. import _engine
+from .._constraints import shape_constraints
+from .._findings import StoredInput, finding_of, result_of
+from .._frameworks import open_framework
+from .._results import CheckResult, Finding
+from .._session import Options, converse, dtype_name, dtypes_of, standard_error
+from .._signature import name_of
+from .example import Example, drawn_arguments, dtype_of
+from .kernel import Kernel
+from .recording import Reference
+
+SUFFIXES = ("", "_grad", "_grad_grad")
+
+
+def label_of(function: Any, otherwise: str) -> str:
+    name = getattr(function, "__name__", type(function).__name__)
+    return re.sub(r"\W", "_", name, flags=re.ASCII) if name.isidentifier() else otherwise
+
+
+def example_arguments(
+    inputs: Any, kwargs: Mapping[str, Any] | None, options: Options
+) -> tuple[list[Any], dict[str, Any]]:
+    if inputs is None and not kwargs:
+        shapes = shape_constraints(options.shape, options.shapes, options.sizes)["shapes"]
+        if not shapes:
+            raise TypeError("reference needs inputs, or shapes to draw them from")
+        sizes = {f"shape[{axis}]": one for axis, one in enumerate(options.shape or ())}
+        return drawn_arguments(
+            shapes, sizes | dict(options.sizes or {}), options.device or "cpu"
+        ), {}
+    if isinstance(inputs, Mapping):
+        return [], {**inputs, **(kwargs or {})}
+    return list(inputs) if isinstance(inputs, tuple | list) else [inputs] * (
+        inputs is not None
+    ), dict(kwargs or {})
+
+
+def has_distinct_elements(tensor: Any) -> bool:
+    span = 1
+    for stride, extent in sorted(zip(tensor.stride(), tensor.shape, strict=True)):
+        if extent > 1 and 0 < stride < span:
+            return False
+        span += stride * (extent - 1)
+    return True
+
+
+def described(example: Example) -> list[dict[str, Any]]:
+    def describe(one: Any) -> dict[str, Any]:
+        dense = one.tensor.cpu().contiguous()
+        type_ = {"dtype": dtype_of(dense), "shape": dense.shape, "items": None}
+        data = (
+            dense.flatten().clone(memory_format=torch.contiguous_format).view(torch.uint8).numpy()
+            if dense.numel()
+            else b""
+        )
+        return {
+            "values": {"type": type_, "data": data},
+            "strides": (one.tensor if has_distinct_elements(one.tensor) else dense).stride(),
+            "axes": one.axes,
+            "is_state": bool(one.states),
+            "keeps_values": one.keeps_values,
+        }
+
+    return [describe(one) for one in example.inputs]
+
+
+def check_against(
+    function: Any,
+    reference_function: Any,
+    inputs: Any,
+    kwargs: Mapping[str, Any] | None,
+    fuzz: bool,
+    options: Options,
+) -> tuple[CheckResult, Exception | None]:
+    """The result, and the first exception that the kernel raised."""
+    example = Example(reference_function, function, *example_arguments(inputs, kwargs, options))
+    dtypes = dtypes_of(options.dtypes or example.dtype, options.case)
+    is_plugin = isinstance(function, str | os.PathLike)
+    if options.order == 0:
+        for one in example.inputs:
+            one.has_gradient = False
+    reference = Reference(reference_function, example)
+    takes = shape_constraints(options.shape, options.shapes, options.sizes)
+    example.name_axes(takes["shapes"])
+    framework = open_framework(
+        options.framework or example.framework,
+        str(options.device or example.inputs[0].tensor.device),
+    )
+    kernel = Kernel(
+        function,
+        options.backward,
+        example,
+        reference,
+        framework,
+        options.overwrites,
+        options.atomics,
+    )
+    kernel.drop_missing_gradients()
+
+    has_gradient = all(
+        any(one.has_gradient for one in some) for some in (example.inputs, reference.outputs)
+    )
+    kernel.ops = [
+        label_of(reference_function, "reference") + suffix
+        for suffix in SUFFIXES[: 1 + options.order * has_gradient]
+    ]
+    uses_autograd = len(kernel.ops) > 1 and not is_plugin and not callable(options.backward)
+    with (
+        standard_error() as crash_log,
+        _engine.started("reference", [crash_log.fileno()]) as engine,
+    ):
+        check = options.task(crash_log.fileno()) | {
+            "name": os.fsdecode(function) if is_plugin else label_of(function, "kernel"),
+            "description": framework.description,
+            "plugin": os.path.abspath(function) if is_plugin else "",
+            "modes": {
+                "grad_modes": framework.grad_modes * uses_autograd,
+                "backward_freezes": uses_autograd,
+            },
+            "ops": kernel.ops,
+            "dtypes": dtypes,
+            "takes": {
+                "shapes": "",
+                "sizes": takes["sizes"] * fuzz,
+                "attributes": "",
+                "is_dense_only": options.contiguous,
+            },
+        }
+        stated = [rule.partition("=")[0] for rule in takes["sizes"].split("; ")]
+        engine.send(
+            "task",
+            {
+                "check": check,
+                "dtype": dtype_name(reference.dtype),
+                "inputs": described(example),
+                "stated_axes": stated,
+                "fuzz": fuzz,
+            },
+        )
+        with framework.with_modes(16):
+            outcome = converse(engine, kernel, reference.record)
+
+    def read_finding(found: Any) -> Finding:
+        entry = found.finding
+        output = entry.evidence[0].output
+        notes = [
+            f"autograd gave None for {output}, which counts as zeros; "
+            "if it is to have no gradient, set requires_grad on just the other inputs"
+        ] * (output in kernel.without_gradient)
+        if entry.check == "memory" and output in [one.name for one in found.inputs]:
+            notes.append(f"if the kernel may destroy {output}, say so with overwrites={[output]!r}")
+        functions = f"{name_of(function)}, reference={name_of(reference_function)}"
+        snippet = f"gradgate.check({functions}, ..., case={entry.case_id!r})"
+        stored = {one.name: StoredInput(one) for one in found.inputs}
+        return finding_of(
+            found,
+            stored,
+            {},
+            kernel.mode_of(entry.op, found.attributes),
+            snippet,
+            [*notes, *entry.diagnosis],
+        )
+
+    left_out = [*reference.left_out, *kernel.left_out]
+    if not example.shares_state and any(
+        isinstance(one, torch.nn.Module) and any(True for _ in one.parameters())
+        for one in (function, reference_function)
+    ):
+        left_out.append(
+            "the gradients of the module's parameters, since the other function is no module"
+        )
+    if options.order > 0 and not has_gradient:
+        left_out.append("any gradient, since the reference has none")
+    kept = [one.name for one in example.inputs if one.keeps_values and fuzz]
+    notes = [f"checked only with the example's {', '.join(kept)}"] * bool(kept)
+    return result_of(outcome, read_finding, notes, left_out), kernel.first_error

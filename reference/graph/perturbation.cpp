@@ -1,0 +1,340 @@
+// A sum of n terms t, with total z, errs by a rounding of each partial sum. In a random order their
+// squares add up to about n (z^2 / 3 + sum t^2 / 2). The terms' own order counts if it is worse.
+
+#include "reference/graph/perturbation.hpp"
+
+#include <cmath>
+
+#include "reference/core/recipe.hpp"
+#include "reference/core/vectors.hpp"
+#include "reference/graph/decisions.hpp"
+
+namespace gradgate::graph {
+namespace {
+
+// Equal terms round one way at each addition. Under the limit, the error of n terms has a part that
+// grows as n over this.
+constexpr double kDriftDivisor = 24;
+// A function's stated error is its worst, and the bound is many deviations wide.
+constexpr double kTypicalShareOfFunctionError = 0.25;
+
+bool is_function(Primitive one) {
+  return (one >= Primitive::exp && one <= Primitive::atan) || one == Primitive::power;
+}
+bool is_arithmetic(Primitive one) { return one >= Primitive::exp && one <= Primitive::power; }
+bool adds_terms(Primitive one) {
+  return one == Primitive::scan || (one >= Primitive::sum && one != Primitive::scatter_max);
+}
+
+bool is_representable(const Buffer<double>& values, DType dtype) {
+  // A double cannot show that f64 would round, so that too is held to f32's digits.
+  const auto is_held = [=](double value) {
+    return !std::isfinite(value) || round_to(dtype, value) == value;
+  };
+  return std::all_of(values.data(), values.data() + values.size(), is_held);
+}
+
+Buffer<double> squares_of(const Buffer<double>& values) {
+  const Buffer<double> squares(values.size());
+  std::transform(values.data(), values.data() + values.size(), squares.data(),
+                 [](double x) { return x * x; });
+  return squares;
+}
+
+double terms_in_each(const View& target, std::int64_t size) {
+  double terms = 1;
+  for (std::size_t axis = 0; axis < target.shape.size(); ++axis) {
+    if (target.strides[axis] == 0) terms *= static_cast<double>(target.shape[axis]);
+  }
+  return std::max(terms, static_cast<double>(target.size()) / static_cast<double>(size));
+}
+
+// The sizes of the errors in one step, each as its largest.
+struct Roundings {
+  double relative = 0, absolute = 0;
+  double of_sums = 0;
+  double largest = HUGE_VAL;
+};
+
+template <bool kHasSums>
+void perturb(double* values, const double* sums, std::int64_t size, const Roundings& sizes,
+             const Noise& noise) {
+  vectorised([=] {
+    for (std::int64_t place = 0; place < size; ++place) {
+      const double value = values[place], magnitude = std::fabs(value);
+      double error = sizes.relative * magnitude + (value == 0 ? 0 : sizes.absolute);
+      if constexpr (kHasSums) error += sizes.of_sums * sums[place];
+      const double moved =
+          magnitude > sizes.largest ? std::nan("") : value + error * noise.at(place, value);
+      values[place] = magnitude < HUGE_VAL ? moved : value;
+    }
+  });
+}
+
+}  // namespace
+
+Perturbation::Perturbation(const Graph& graph, const Tensors& inputs, DType dtype)
+    : graph_(graph),
+      dtype_(dtype),
+      last_uses_(last_uses(graph)),
+      natures_(graph.nodes.size()),
+      exact_(graph.nodes.size()),
+      mirrored_(graph.nodes.size()),
+      seen_(graph.nodes.size()) {
+  // A narrower type's roundings, so magnified, would no longer be small.
+  const bool narrows = std::ranges::any_of(graph.nodes, [](const Node& node) {
+    return node.primitive == Primitive::round && node.dtype != DType::f64;
+  });
+  if (dtype == DType::f64) magnification_ = narrows ? 4 : 0x1p19;
+  std::vector<bool> is_kept(graph.nodes.size());
+  for (const Node& node : graph.nodes) {
+    for (const View& operand : node.operands)
+      is_kept[operand.node] = is_kept[operand.node] || is_decision(node.primitive);
+  }
+  Buffers<double> kept(graph.nodes.size());
+  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    if (last_uses_[index] == 0) continue;
+    exact_[index] = allocate(node.size);
+    if (node.primitive == Primitive::input) {
+      if (node.size > 0) inputs[index].get({0, 1, node.size}, exact_[index].data());
+    } else {
+      compute(node, exact_, exact_[index]);
+    }
+    if (adds_terms(node.primitive) && !node.is_whole && node.size > 0) measure_sums(index);
+    natures_[index] = nature_of(index);
+    if (is_kept[index] || natures_[index] == fixed || node.operands.empty() ||
+        is_decision(node.primitive)) {
+      kept[index] = exact_[index];
+    }
+    release_operands(index, exact_);
+  }
+  for (const Port& output : graph.outputs)
+    exact_outputs_.push_back(dense_copy(output.view, exact_[output.view.node]));
+  exact_ = std::move(kept);
+}
+
+Buffer<double> Perturbation::allocate(std::int64_t size) {
+  const auto found = spare_.find(size);
+  return found == spare_.end() ? Buffer<double>(size) : spare_.extract(found).mapped();
+}
+
+// Large buffers are used again, since fresh memory costs more than most steps.
+void Perturbation::release_operands(std::size_t index, Buffers<double>& buffers) {
+  constexpr std::int64_t kSmallestSpare = 1 << 13;
+  for (const View& operand : graph_.nodes[index].operands) {
+    if (last_uses_[operand.node] != index) continue;
+    mirrored_[operand.node] = {};
+    Buffer<double> buffer = std::exchange(buffers[operand.node], {});
+    if (buffer && !buffer.is_shared() && buffer.size() >= kSmallestSpare)
+      spare_.emplace(buffer.size(), buffer);
+  }
+}
+
+bool Perturbation::rounds(std::size_t index) const {
+  const Node& node = graph_.nodes[index];
+  return !node.is_whole && (is_arithmetic(node.primitive) || node.primitive == Primitive::round ||
+                            sums_.contains(index));
+}
+
+Perturbation::Nature Perturbation::nature_of(std::size_t index) const {
+  const Node& node = graph_.nodes[index];
+  if (node.primitive == Primitive::input) return node.is_whole ? fixed : given;
+  Nature most = fixed;
+  for (const View& operand : node.operands) most = std::max(most, natures_[operand.node]);
+  if (is_decision(node.primitive)) {
+    const bool heeds_ties = node.primitive >= Primitive::less_at_kink;
+    return most == rounded || (most == given && heeds_ties) || node.primitive == Primitive::argsort
+               ? rounded
+               : fixed;
+  }
+  if (node.primitive == Primitive::constant) {
+    return node.is_whole || is_representable(exact_[index], DType::f32) ? fixed : rounded;
+  }
+  if (!rounds(index)) return most;
+  // Arithmetic on constants, such as the place of a pixel, is often exact.
+  const DType held = node.primitive == Primitive::round ? node.dtype
+                     : dtype_ == DType::f64             ? DType::f32
+                                                        : dtype_;
+  return most == fixed && is_representable(exact_[index], held) ? fixed : rounded;
+}
+
+void Perturbation::measure_sums(std::size_t index) {
+  const Node& node = graph_.nodes[index];
+  const Buffer<double>& totals = exact_[index];
+  SumSizes sizes{allocate(node.size)};
+  const auto set = [&](std::int64_t place, double terms, double squares, double in_order) {
+    const double in_any_order = terms * (totals[place] * totals[place] / 3 + squares / 2);
+    sizes.squares[place] = terms <= 1 ? 0 : std::sqrt(std::max(in_any_order, in_order));
+    sizes.terms = std::max(sizes.terms, terms);
+  };
+  if (node.primitive == Primitive::product) {
+    const Buffer<double>& squares = sizes.squares;
+    for (const View& operand : node.operands)
+      seen_[operand.node] = squares_of(exact_[operand.node]);
+    compute(node, seen_, squares);
+    for (const View& operand : node.operands) seen_[operand.node] = {};
+    const double terms = std::max(terms_in_each(node.targets[0], node.size), 2.0);
+    for (std::int64_t place = 0; place < node.size; ++place) set(place, terms, squares[place], 0);
+  } else if (node.primitive == Primitive::scan) {
+    const Buffer<double> terms = dense_copy(node.operands[0], exact_[node.operands[0].node]);
+    const std::int64_t length = node.operands[0].shape.back();
+    for (std::int64_t start = 0; start < node.size; start += length) {
+      double squares = 0, in_order = 0;
+      for (std::int64_t place = start; place < start + length; ++place) {
+        set(place, static_cast<double>(place - start + 1), squares += terms[place] * terms[place],
+            in_order += totals[place] * totals[place]);
+      }
+    }
+  } else {
+    struct Partial {
+      double terms, total, squares, in_order;
+    };
+    const Buffer<Partial> partials(node.size, {});
+    for_each_term(node, exact_, [data = partials.data()](std::int64_t offset, double term) {
+      Partial& own = data[offset];
+      own.total += term;
+      own = {own.terms + 1, own.total, own.squares + term * term,
+             own.in_order + own.total * own.total};
+    });
+    for (std::int64_t place = 0; place < node.size; ++place) {
+      set(place, partials[place].terms, partials[place].squares, partials[place].in_order);
+    }
+  }
+  longest_sum_ = std::max(longest_sum_, static_cast<std::int64_t>(sizes.terms));
+  if (sizes.terms > 1) sums_.emplace(index, std::move(sizes));
+}
+
+void Perturbation::add_roundings(std::size_t index, const ErrorModel& model, const Noise& noise,
+                                 const Buffer<double>& values) const {
+  const Node& node = graph_.nodes[index];
+  const double scale = magnification_;
+  Roundings sizes{model.roundoff, model.wide_underflow + model.underflow * model.roundoff};
+  if (!model.has_unlimited_range) sizes.largest = model.largest;
+  if (node.primitive == Primitive::input) sizes = {model.sum_roundoff};
+  if (is_function(node.primitive)) {
+    sizes.relative =
+        std::max(sizes.relative, kTypicalShareOfFunctionError * model.function_roundoff);
+  }
+  // Formulas such as 1 - y lose a small exponential beside 1.
+  const bool saturates = node.primitive == Primitive::exp || node.primitive == Primitive::sigmoid;
+  if (saturates && model.bound != Bound::expected)
+    sizes.absolute += kLimitSafetyFactor * unit_roundoff(compute_type(dtype_));
+  sizes.relative *= scale;
+  sizes.absolute *= scale;
+  if (node.primitive == Primitive::round) {
+    sizes.relative = (model.bound == Bound::expected ? 1 : kLimitSafetyFactor) *
+                     unit_roundoff(node.dtype) * scale;
+    sizes.absolute = facts(node.dtype).smallest_normal * sizes.relative;
+    if (!model.has_unlimited_range) sizes.largest = facts(node.dtype).largest;
+  }
+  const auto sums = sums_.find(index);
+  if (sums == sums_.end()) return perturb<false>(values.data(), nullptr, node.size, sizes, noise);
+  const double terms = sums->second.terms;
+  const double drift = model.bound == Bound::expected ? 0 : terms / (kDriftDivisor * kDriftDivisor);
+  sizes.of_sums = scale * model.sum_roundoff * std::sqrt(1 + drift);
+  if (node.primitive == Primitive::product)
+    sizes.of_sums += scale * model.product_roundoff / std::sqrt(terms);
+  perturb<true>(values.data(), sums->second.squares.data(), node.size, sizes, noise);
+}
+
+bool Perturbation::is_saved(const Node& reader, const View& operand) const {
+  const Node& node = graph_.nodes[operand.node];
+  const bool is_shared = reader.order > 0 && readers_[operand.node] > 1;
+  return (node.order < reader.order || is_shared) && natures_[operand.node] == rounded &&
+         !node.is_whole;
+}
+
+void Perturbation::keep_saved_values() {
+  readers_.resize(graph_.nodes.size());
+  for (const Node& node : graph_.nodes) {
+    for (const View& operand : node.operands) ++readers_[operand.node];
+  }
+  std::vector<bool> is_kept(graph_.nodes.size());
+  std::size_t end = 0;
+  for (const Node& node : graph_.nodes) {
+    for (const View& operand : node.operands) {
+      if (last_uses_[operand.node] == 0 || !is_saved(node, operand)) continue;
+      is_kept[operand.node] = true;
+      end = std::max<std::size_t>(end, operand.node + 1);
+    }
+  }
+  Buffers<double> buffers = exact_;
+  for (std::size_t index = 0; index < end; ++index) {
+    if (last_uses_[index] == 0) continue;
+    if (!buffers[index]) {
+      buffers[index] = allocate(graph_.nodes[index].size);
+      compute(graph_.nodes[index], buffers, buffers[index]);
+    }
+    if (is_kept[index]) exact_[index] = buffers[index];
+    release_operands(index, buffers);
+  }
+}
+
+// Autodiff reads one value in several places, so some of its errors cancel. A kernel may compute
+// it again, or rely on an identity that its errors break. So each read may reverse them.
+void Perturbation::compute_with_saved(std::size_t index, const Buffers<double>& buffers,
+                                      const Noise& noise) {
+  const Node& node = graph_.nodes[index];
+  for (const View& operand : node.operands) {
+    const Buffer<double>&moved = buffers[operand.node], &exact = exact_[operand.node];
+    const bool is_mirrored = is_saved(node, operand) && (noise.at(operand.node, operand.node) < 0);
+    Buffer<double>& mirrored = mirrored_[operand.node];
+    if (is_mirrored && !mirrored) {
+      mirrored = allocate(moved.size());
+      std::transform(
+          exact.data(), exact.data() + exact.size(), moved.data(), mirrored.data(),
+          [](double right, double got) { return std::isinf(right) ? got : 2 * right - got; });
+    }
+    seen_[operand.node] = is_mirrored ? mirrored : moved;
+  }
+  compute(node, seen_, buffers[index]);
+  for (const View& operand : node.operands) seen_[operand.node] = {};
+}
+
+void Perturbation::decide_in_run(std::size_t index, const Buffers<double>& buffers,
+                                 const Noise& noise) {
+  const Node& node = graph_.nodes[index];
+  const auto is_whole = [&](const View& one) { return graph_.nodes[one.node].is_whole; };
+  // Whole numbers are moved only by earlier decisions, which were amplified already.
+  if (node.primitive <= Primitive::equal && std::ranges::all_of(node.operands, is_whole)) {
+    return compute(node, buffers, buffers[index]);
+  }
+  for (const View& operand : node.operands) {
+    seen_[operand.node] = (natures_[operand.node] == rounded ? buffers : exact_)[operand.node];
+  }
+  decide({node, exact_[index], exact_, seen_}, noise, buffers[index]);
+  for (const View& operand : node.operands) seen_[operand.node] = {};
+}
+
+Buffers<double> Perturbation::perturbed_outputs(const ErrorModel& model, std::uint64_t key,
+                                                int run) {
+  const bool is_limit = model.bound != Bound::expected;
+  if (is_limit && readers_.empty()) keep_saved_values();
+  std::ranges::fill(mirrored_, Buffer<double>());
+  Buffers<double> buffers(graph_.nodes.size());
+  for (std::size_t index = 0; index < graph_.nodes.size(); ++index) {
+    const Node& node = graph_.nodes[index];
+    if (last_uses_[index] == 0) continue;
+    const Noise noise(random_bits(random_bits(key, run), index), run);
+    const Buffer<double>& result = buffers[index] =
+        natures_[index] == fixed ? exact_[index] : allocate(node.size);
+    if (natures_[index] != fixed && node.size > 0) {
+      if (node.primitive == Primitive::input) {
+        std::copy_n(exact_[index].data(), node.size, result.data());
+      } else if (is_decision(node.primitive)) {
+        decide_in_run(index, buffers, noise);
+      } else {
+        is_limit ? compute_with_saved(index, buffers, noise) : compute(node, buffers, result);
+      }
+      if (node.operands.empty() || rounds(index)) add_roundings(index, model, noise, result);
+    }
+    release_operands(index, buffers);
+  }
+  Buffers<double> outputs;
+  for (const Port& output : graph_.outputs)
+    outputs.push_back(dense_copy(output.view, buffers[output.view.node]));
+  return outputs;
+}
+
+}  // namespace gradgate::graph

@@ -1,0 +1,237 @@
+#include "reference/graph/sampled_bounds.hpp"
+
+#include <cmath>
+#include <list>
+
+#include "reference/core/recipe.hpp"
+#include "reference/graph/perturbation.hpp"
+
+namespace gradgate::graph {
+namespace {
+
+// Student's t with 16 degrees of freedom passes 14 with probability 2e-10.
+constexpr int kRuns = 16;
+constexpr double kDeviations = 14;
+
+// A screen takes the first few runs. Among many elements, some then have small errors in all of
+// them by chance, so each one's squares may be raised by a factor, up to a share of the median.
+constexpr int kScreenRuns = 3;
+constexpr std::int64_t kFewestToRaise = 256;
+constexpr double kMostRaise = 100;
+constexpr double kRaisedShareOfMedian = 0.25;
+
+// From a sum of squared errors. Fewer runs than kRuns give a bound that can only grow.
+double bound_from(double squares) { return kDeviations * std::sqrt(squares / kRuns); }
+
+template <class Real>
+Buffer<double> as_doubles(const Buffer<Real>& values) {
+  if constexpr (std::is_same_v<Real, double>) return values;
+  const Buffer<double> rounded(values.size());
+  for (std::int64_t index = 0; index < values.size(); ++index)
+    rounded[index] = static_cast<double>(values[index]);
+  return rounded;
+}
+
+// The runs' errors in one output.
+struct Scatter {
+  Buffer<double> squares;
+  std::vector<double> along;  // The squares of their products with the exact values, by Slices.
+};
+
+class SampledCase {
+ public:
+  SampledCase(SharedGraph graph, const Tensors& inputs, DType dtype, std::uint64_t key)
+      : graph_(std::move(graph)), dtype_(dtype), key_(key), runs_(*graph_, inputs, dtype) {}
+
+  void send(const Evaluation& evaluation, std::span<EstimateSink* const> sinks) {
+    const std::vector<Scatter>& scatters =
+        sample(evaluation.model, evaluation.tier == Tier::screen ? kScreenRuns : kRuns);
+    note_sum(runs_.longest_sum());
+    if (evaluation.tier == Tier::arbiter)
+      return send_all(precise_outputs<Precise>(evaluation.inputs), scatters, evaluation, sinks);
+    if (dtype_ != DType::f64) return send_all(runs_.exact_outputs(), scatters, evaluation, sinks);
+    if (extended_.empty()) extended_ = precise_outputs<long double>(evaluation.inputs);
+    send_all(extended_, scatters, evaluation, sinks);
+  }
+
+ private:
+  struct Floor {
+    double squares = 0;
+    double most_raise = 1;
+
+    double under(double own) const {
+      return std::max(own, most_raise * own < squares ? most_raise * own : squares);
+    }
+  };
+
+  struct Sample {
+    ErrorModel model;
+    int runs = 0;
+    std::vector<Scatter> outputs;
+  };
+
+  template <class Real>
+  Buffers<Real> precise_outputs(const Tensors& inputs) const {
+    Buffers<Real> buffers;
+    for (const Tensor& input : inputs) {
+      const Buffer<Real>& values = buffers.emplace_back(input.size());
+      for (std::int64_t index = 0; index < input.size(); ++index) values[index] = input.get(index);
+    }
+    return outputs_of(*graph_, std::move(buffers));
+  }
+
+  const std::vector<Scatter>& sample(ErrorModel model, int runs) {
+    constexpr std::size_t kMostSamples = 3;
+    model.independent_terms = false;
+    if (model.bound == Bound::drifting) model.bound = Bound::limit;
+    auto found = std::ranges::find(samples_, model, &Sample::model);
+    if (found == samples_.end()) {
+      if (samples_.size() == kMostSamples) samples_.pop_front();
+      found = samples_.insert(samples_.end(), {model});
+      for (const Port& output : graph_->outputs) {
+        found->outputs.push_back(
+            {{output.view.size(), 0}, std::vector<double>(Slices(output.view.shape).count())});
+      }
+    }
+    for (; found->runs < runs; ++found->runs) {
+      const Buffers<double> moved = runs_.perturbed_outputs(model, key_, found->runs);
+      for (std::size_t output = 0; output < moved.size(); ++output) {
+        if (!runs_.is_exact(output)) add_errors(output, moved[output], found->outputs[output]);
+      }
+    }
+    return found->outputs;
+  }
+
+  void add_errors(std::size_t output, const Buffer<double>& moved, Scatter& scatter) const {
+    const double* exact = runs_.exact_outputs()[output].data();
+    const double scale = 1 / runs_.magnification();
+    const std::vector<double> along =
+        Slices(graph_->outputs[output].view.shape)
+            .sums([exact, scale, values = moved.data(),
+                   squares = scatter.squares.data()](std::int64_t index) {
+              const double error =
+                  values[index] == exact[index] ? 0 : (values[index] - exact[index]) * scale;
+              squares[index] += error * error;
+              return error * exact[index];
+            });
+    for (std::size_t slice = 0; slice < along.size(); ++slice)
+      scatter.along[slice] += along[slice] * along[slice];
+  }
+
+  // Another algorithm may have rounding noise where this one has an exact zero.
+  static double floor_of(const Buffer<double>& squares) {
+    constexpr std::int64_t kMostSampled = 4099;
+    std::vector<double> some;
+    for (std::int64_t step = 0; step < std::min(squares.size(), kMostSampled); ++step) {
+      const double one =
+          squares[squares.size() > kMostSampled ? random_bits(0, step) % squares.size() : step];
+      if (one > 0 && is_bounded(one)) some.push_back(one);
+    }
+    const auto middle = some.begin() + std::ssize(some) / 2;
+    std::ranges::nth_element(some, middle);
+    return some.empty() ? 0 : *middle;
+  }
+
+  template <class Real>
+  void send_all(const Buffers<Real>& outputs, const std::vector<Scatter>& scatters,
+                const Evaluation& evaluation, std::span<EstimateSink* const> sinks) const {
+    for (std::size_t output = 0; output < sinks.size(); ++output) {
+      if (sinks[output] == nullptr) continue;
+      const Scatter& scatter = scatters[output];
+      Floor floor;
+      if (evaluation.model.bound != Bound::expected) {
+        floor = {floor_of(scatter.squares), kUnbounded};
+      } else if (evaluation.tier == Tier::screen && scatter.squares.size() >= kFewestToRaise) {
+        floor = {kRaisedShareOfMedian * floor_of(scatter.squares), kMostRaise};
+      }
+      send_elements(outputs[output], scatter.squares, floor, *sinks[output]);
+      if (runs_.is_exact(output) || !is_real(graph_->outputs[output].dtype)) continue;
+      const Buffer<double> values = as_doubles(outputs[output]);
+      SliceBounds bounds{{values.data(), static_cast<std::size_t>(values.size())}};
+      std::ranges::transform(scatter.along, std::back_inserter(bounds.errors), bound_from);
+      bounds.floor = bound_from(floor.squares);
+      // A function may err one way over its whole domain. A 16-bit one is an f32 one, rounded.
+      const ErrorModel& model = evaluation.model;
+      bounds.shared_error = model.function_roundoff > model.roundoff ? model.function_roundoff : 0;
+      sinks[output]->accept_slices(bounds);
+    }
+  }
+
+  template <class Real>
+  void send_elements(const Buffer<Real>& values, const Buffer<double>& squares, Floor floor,
+                     EstimateSink& sink) const {
+    // A value this far below its bound is the reference's own rounding of a zero.
+    const double zero_share = dtype_ == DType::f64 ? 0x1p-10 : 0x1p-16;
+    for_each_chunk(values.size(), [&](std::int64_t first, std::int64_t count) {
+      std::array<double, kChunk> some, errors;
+      bool is_ordinary = std::is_same_v<Real, double>;
+      for (std::int64_t place = 0; place < count; ++place) {
+        const auto value = static_cast<double>(values[first + place]);
+        errors[place] = bound_from(floor.under(squares[first + place]));
+        some[place] = std::fabs(value) < zero_share * errors[place] ? 0 : value;
+        is_ordinary &= is_bounded(errors[place] + std::fabs(value));
+      }
+      std::fill(some.begin() + count, some.end(), some[count - 1]);
+      std::fill(errors.begin() + count, errors.end(), errors[count - 1]);
+      if (is_ordinary) return sink.accept_run({{first, 1, count}, some.data(), errors.data()});
+      std::array<Estimate, kChunk> estimates;
+      for (std::int64_t place = 0; place < count; ++place) {
+        const double value = some[place];
+        const double remainder =
+            value == 0 ? 0 : static_cast<double>(values[first + place] - Real(value));
+        // Algorithms differ in where they give NaN, so nothing is asked there.
+        estimates[place] = {first + place, value, remainder,
+                            std::isnan(value) ? kUnbounded : errors[place]};
+      }
+      sink.accept(std::span(estimates).first(count));
+    });
+  }
+
+  SharedGraph graph_;
+  DType dtype_;
+  std::uint64_t key_;
+  Perturbation runs_;
+  Buffers<long double> extended_;
+  std::list<Sample> samples_;
+};
+
+// It also seeds the roundings, so that a verdict repeats wherever the case is judged.
+std::uint64_t digest_of(const Tensors& inputs) {
+  std::uint64_t digest = 0;
+  for (const Tensor& input : inputs) {
+    digest = stream_key(digest, name_of(input.dtype()) + shape_text(input.shape()));
+    const std::span<const std::byte> bytes = input.bytes();
+    std::size_t place = 0;
+    for (; place + sizeof digest <= bytes.size(); place += sizeof digest) {
+      digest = (std::rotl(digest, 29) ^ load_as<std::uint64_t>(&bytes[place], 0)) * kRandomStep;
+    }
+    for (; place < bytes.size(); ++place)
+      digest = random_bits(digest, static_cast<std::uint64_t>(bytes[place]));
+  }
+  return digest;
+}
+
+}  // namespace
+
+// A judge asks about one case several times, so each thread keeps its latest.
+Mathematics mathematics_of(GraphOfCase source) {
+  Mathematics mathematics;
+  mathematics.sampled = [own = std::make_shared<const GraphOfCase>(std::move(source))](
+                            const Evaluation& evaluation, std::span<EstimateSink* const> sinks) {
+    thread_local std::pair<std::shared_ptr<const GraphOfCase>, std::uint64_t> latest_key;
+    thread_local std::optional<SampledCase> latest;
+    thread_local Attributes latest_attributes;
+    const std::pair key(own, digest_of(evaluation.inputs));
+    if (!latest || key != latest_key || evaluation.attributes != latest_attributes) {
+      latest.reset();
+      latest.emplace((*own)(evaluation.attributes, evaluation.inputs), evaluation.inputs,
+                     evaluation.dtype, key.second);
+      latest_key = key;
+      latest_attributes = evaluation.attributes;
+    }
+    latest->send(evaluation, sinks);
+  };
+  return mathematics;
+}
+
+}  // namespace gradgate::graph
