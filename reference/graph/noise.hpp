@@ -1,45 +1,44 @@
 // The random roundings that stand for a kernel's.
 #pragma once
 
-#include <bit>
+#include <cmath>
 #include <cstdint>
 
+#include "reference/core/recipe.hpp"
+
 namespace gradgate::graph {
+
+// The sizes of the errors in one step, each as its largest.
+struct Roundings {
+  double relative = 0, absolute = 0;
+  double of_sums = 0;  // Times each element's entry in `sums`, if there are any.
+  const double* sums = nullptr;
+  double largest = HUGE_VAL;  // A finite value past this becomes NaN.
+};
 
 // For one node in one run.
 class Noise {
  public:
-  Noise(std::uint64_t key, int run)
-      : own_(static_cast<std::uint32_t>(key)), shared_(key >> 32), run_(run) {}
+  Noise(std::uint64_t key, int run) : key_(key), run_(run) {}
 
-  // Of mean 0 and variance 1/3, as a rounding error over its largest size is. Half of that variance
-  // is shared by near-equal values, since a kernel rounds equal values alike.
-  [[gnu::always_inline]] double at(std::int64_t index, double value) const {
-    constexpr int kIgnoredBits = 42;  // All but the sign, the exponent and 10 digits.
-    constexpr double kScale = 0x1p-30 * 0.7071067811865476;
-    const auto kind =
-        static_cast<std::uint32_t>(std::bit_cast<std::uint64_t>(value) >> kIgnoredBits);
-    return kScale * (bits(static_cast<std::uint32_t>(index) + own_) / 2 + bits(kind + shared_) / 2);
+  // Sets up to kChunk elements of `moved`, from `first` on, to those of `values` with errors. An
+  // error has mean 0 and a third of its largest size's square as variance, as a rounding's has.
+  // Half of that is shared by near-equal values, since a kernel rounds equal values alike.
+  void add(const Roundings& sizes, const double* values, std::int64_t first, std::int64_t count,
+           double* moved) const;
+
+  std::int64_t bits(std::int64_t index) const {
+    return static_cast<std::int64_t>(random_bits(key_, index));
   }
 
+  // These break ties. A kernel may break all of them one way, so half of the runs do.
+  std::int64_t rank(std::int64_t index) const {
+    return run_ % 4 == 0 ? index : run_ % 4 == 1 ? ~index : bits(index);
+  }
   bool coin(std::int64_t index) const { return rank(index) < 0; }
 
-  // Breaks ties. A kernel may break all of them one way, so half of the runs do.
-  std::int32_t rank(std::int64_t index) const {
-    const auto place = static_cast<std::int32_t>(index & 0x7fffffff);
-    return run_ % 4 == 0   ? place
-           : run_ % 4 == 1 ? ~place
-                           : bits(static_cast<std::uint32_t>(index) + own_);
-  }
-
  private:
-  [[gnu::always_inline]] static std::int32_t bits(std::uint32_t counter) {
-    counter *= 0x9e3779b1;
-    counter = (counter ^ counter >> 15) * 0x85ebca77;
-    return static_cast<std::int32_t>((counter ^ counter >> 13) * 0xc2b2ae3d);
-  }
-
-  std::uint32_t own_, shared_;
+  std::uint64_t key_;
   int run_;
 };
 

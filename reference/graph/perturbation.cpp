@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "reference/core/recipe.hpp"
-#include "reference/core/vectors.hpp"
 #include "reference/graph/decisions.hpp"
 
 namespace gradgate::graph {
@@ -34,13 +33,6 @@ bool is_representable(const Buffer<double>& values, DType dtype) {
   return std::all_of(values.data(), values.data() + values.size(), is_held);
 }
 
-Buffer<double> squares_of(const Buffer<double>& values) {
-  const Buffer<double> squares(values.size());
-  std::transform(values.data(), values.data() + values.size(), squares.data(),
-                 [](double x) { return x * x; });
-  return squares;
-}
-
 double terms_in_each(const View& target, std::int64_t size) {
   double terms = 1;
   for (std::size_t axis = 0; axis < target.shape.size(); ++axis) {
@@ -49,26 +41,9 @@ double terms_in_each(const View& target, std::int64_t size) {
   return std::max(terms, static_cast<double>(target.size()) / static_cast<double>(size));
 }
 
-// The sizes of the errors in one step, each as its largest.
-struct Roundings {
-  double relative = 0, absolute = 0;
-  double of_sums = 0;
-  double largest = HUGE_VAL;
-};
-
-template <bool kHasSums>
-void perturb(double* values, const double* sums, std::int64_t size, const Roundings& sizes,
-             const Noise& noise) {
-  vectorised([=] {
-    for (std::int64_t place = 0; place < size; ++place) {
-      const double value = values[place], magnitude = std::fabs(value);
-      double error = sizes.relative * magnitude + (value == 0 ? 0 : sizes.absolute);
-      if constexpr (kHasSums) error += sizes.of_sums * sums[place];
-      const double moved =
-          magnitude > sizes.largest ? std::nan("") : value + error * noise.at(place, value);
-      values[place] = magnitude < HUGE_VAL ? moved : value;
-    }
-  });
+bool is_whole_copy(const Node& node, const Graph& graph) {
+  return (node.primitive == Primitive::copy || node.primitive == Primitive::detach) &&
+         node.operands[0].is_dense() && graph.nodes[node.operands[0].node].size == node.size;
 }
 
 }  // namespace
@@ -95,15 +70,16 @@ Perturbation::Perturbation(const Graph& graph, const Tensors& inputs, DType dtyp
   for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
     if (last_uses_[index] == 0) continue;
-    exact_[index] = allocate(node.size);
+    const bool is_alias = is_whole_copy(node, graph);
+    exact_[index] = is_alias ? exact_[node.operands[0].node] : allocate(node.size);
     if (node.primitive == Primitive::input) {
       if (node.size > 0) inputs[index].get({0, 1, node.size}, exact_[index].data());
-    } else {
+    } else if (!is_alias) {
       compute(node, exact_, exact_[index]);
     }
     if (adds_terms(node.primitive) && !node.is_whole && node.size > 0) measure_sums(index);
     natures_[index] = nature_of(index);
-    if (is_kept[index] || natures_[index] == fixed || node.operands.empty() ||
+    if (is_kept[index] || natures_[index] == fixed || starts_from_exact(index) ||
         is_decision(node.primitive)) {
       kept[index] = exact_[index];
     }
@@ -120,15 +96,29 @@ Buffer<double> Perturbation::allocate(std::int64_t size) {
 }
 
 // Large buffers are used again, since fresh memory costs more than most steps.
-void Perturbation::release_operands(std::size_t index, Buffers<double>& buffers) {
+void Perturbation::release(Buffer<double>& held) {
   constexpr std::int64_t kSmallestSpare = 1 << 13;
+  const Buffer<double> buffer = std::exchange(held, {});
+  if (buffer && !buffer.is_shared() && buffer.size() >= kSmallestSpare)
+    spare_.emplace(buffer.size(), buffer);
+}
+
+void Perturbation::release_operands(std::size_t index, Buffers<double>& buffers) {
   for (const View& operand : graph_.nodes[index].operands) {
     if (last_uses_[operand.node] != index) continue;
-    mirrored_[operand.node] = {};
-    Buffer<double> buffer = std::exchange(buffers[operand.node], {});
-    if (buffer && !buffer.is_shared() && buffer.size() >= kSmallestSpare)
-      spare_.emplace(buffer.size(), buffer);
+    release(mirrored_[operand.node]);
+    release(buffers[operand.node]);
   }
+}
+
+// In a long product of inputs, the sum's own errors outweigh theirs, so it need not be redone.
+bool Perturbation::starts_from_exact(std::size_t index) const {
+  constexpr double kFewestTerms = 16;
+  const Node& node = graph_.nodes[index];
+  const auto is_rounded = [&](const View& one) { return natures_[one.node] == rounded; };
+  return node.operands.empty() ||
+         (node.primitive == Primitive::product && sums_.contains(index) &&
+          sums_.at(index).terms >= kFewestTerms && std::ranges::none_of(node.operands, is_rounded));
 }
 
 bool Perturbation::rounds(std::size_t index) const {
@@ -170,10 +160,14 @@ void Perturbation::measure_sums(std::size_t index) {
   };
   if (node.primitive == Primitive::product) {
     const Buffer<double>& squares = sizes.squares;
-    for (const View& operand : node.operands)
-      seen_[operand.node] = squares_of(exact_[operand.node]);
+    for (const View& operand : node.operands) {
+      const Buffer<double>& values = exact_[operand.node];
+      seen_[operand.node] = allocate(values.size());
+      std::transform(values.data(), values.data() + values.size(), seen_[operand.node].data(),
+                     [](double x) { return x * x; });
+    }
     compute(node, seen_, squares);
-    for (const View& operand : node.operands) seen_[operand.node] = {};
+    for (const View& operand : node.operands) release(seen_[operand.node]);
     const double terms = std::max(terms_in_each(node.targets[0], node.size), 2.0);
     for (std::int64_t place = 0; place < node.size; ++place) set(place, terms, squares[place], 0);
   } else if (node.primitive == Primitive::scan) {
@@ -202,11 +196,11 @@ void Perturbation::measure_sums(std::size_t index) {
     }
   }
   longest_sum_ = std::max(longest_sum_, static_cast<std::int64_t>(sizes.terms));
-  if (sizes.terms > 1) sums_.emplace(index, std::move(sizes));
+  if (sizes.terms > 1) sums_.emplace(index, sizes);
+  release(sizes.squares);
 }
 
-void Perturbation::add_roundings(std::size_t index, const ErrorModel& model, const Noise& noise,
-                                 const Buffer<double>& values) const {
+Roundings Perturbation::roundings_of(std::size_t index, const ErrorModel& model) const {
   const Node& node = graph_.nodes[index];
   const double scale = magnification_;
   Roundings sizes{model.roundoff, model.wide_underflow + model.underflow * model.roundoff};
@@ -229,13 +223,14 @@ void Perturbation::add_roundings(std::size_t index, const ErrorModel& model, con
     if (!model.has_unlimited_range) sizes.largest = facts(node.dtype).largest;
   }
   const auto sums = sums_.find(index);
-  if (sums == sums_.end()) return perturb<false>(values.data(), nullptr, node.size, sizes, noise);
+  if (sums == sums_.end()) return sizes;
   const double terms = sums->second.terms;
   const double drift = model.bound == Bound::expected ? 0 : terms / (kDriftDivisor * kDriftDivisor);
   sizes.of_sums = scale * model.sum_roundoff * std::sqrt(1 + drift);
   if (node.primitive == Primitive::product)
     sizes.of_sums += scale * model.product_roundoff / std::sqrt(terms);
-  perturb<true>(values.data(), sums->second.squares.data(), node.size, sizes, noise);
+  sizes.sums = sums->second.squares.data();
+  return sizes;
 }
 
 bool Perturbation::is_saved(const Node& reader, const View& operand) const {
@@ -273,12 +268,12 @@ void Perturbation::keep_saved_values() {
 
 // Autodiff reads one value in several places, so some of its errors cancel. A kernel may compute
 // it again, or rely on an identity that its errors break. So each read may reverse them.
-void Perturbation::compute_with_saved(std::size_t index, const Buffers<double>& buffers,
-                                      const Noise& noise) {
+void Perturbation::mirror_operands(std::size_t index, const Buffers<double>& buffers,
+                                   const Noise& noise) {
   const Node& node = graph_.nodes[index];
   for (const View& operand : node.operands) {
     const Buffer<double>&moved = buffers[operand.node], &exact = exact_[operand.node];
-    const bool is_mirrored = is_saved(node, operand) && (noise.at(operand.node, operand.node) < 0);
+    const bool is_mirrored = is_saved(node, operand) && noise.bits(operand.node) < 0;
     Buffer<double>& mirrored = mirrored_[operand.node];
     if (is_mirrored && !mirrored) {
       mirrored = allocate(moved.size());
@@ -288,7 +283,25 @@ void Perturbation::compute_with_saved(std::size_t index, const Buffers<double>& 
     }
     seen_[operand.node] = is_mirrored ? mirrored : moved;
   }
-  compute(node, seen_, buffers[index]);
+}
+
+void Perturbation::compute_in_run(std::size_t index, const Buffers<double>& buffers,
+                                  const ErrorModel& model, const Noise& noise) {
+  const Node& node = graph_.nodes[index];
+  const Buffer<double>& result = buffers[index];
+  const bool is_ready = starts_from_exact(index);
+  AfterChunk add_errors;
+  if (is_ready || rounds(index)) {
+    add_errors = [&, sizes = roundings_of(index, model),
+                  values = (is_ready ? exact_[index] : result).data()](std::int64_t first,
+                                                                       std::int64_t count) {
+      noise.add(sizes, values, first, count, result.data());
+    };
+  }
+  if (is_ready) return for_each_chunk(node.size, add_errors);
+  if (model.bound == Bound::expected) return compute(node, buffers, result, add_errors);
+  mirror_operands(index, buffers, noise);
+  compute(node, seen_, result, add_errors);
   for (const View& operand : node.operands) seen_[operand.node] = {};
 }
 
@@ -309,25 +322,20 @@ void Perturbation::decide_in_run(std::size_t index, const Buffers<double>& buffe
 
 Buffers<double> Perturbation::perturbed_outputs(const ErrorModel& model, std::uint64_t key,
                                                 int run) {
-  const bool is_limit = model.bound != Bound::expected;
-  if (is_limit && readers_.empty()) keep_saved_values();
+  if (model.bound != Bound::expected && readers_.empty()) keep_saved_values();
   std::ranges::fill(mirrored_, Buffer<double>());
   Buffers<double> buffers(graph_.nodes.size());
   for (std::size_t index = 0; index < graph_.nodes.size(); ++index) {
     const Node& node = graph_.nodes[index];
     if (last_uses_[index] == 0) continue;
     const Noise noise(random_bits(random_bits(key, run), index), run);
-    const Buffer<double>& result = buffers[index] =
-        natures_[index] == fixed ? exact_[index] : allocate(node.size);
-    if (natures_[index] != fixed && node.size > 0) {
-      if (node.primitive == Primitive::input) {
-        std::copy_n(exact_[index].data(), node.size, result.data());
-      } else if (is_decision(node.primitive)) {
-        decide_in_run(index, buffers, noise);
-      } else {
-        is_limit ? compute_with_saved(index, buffers, noise) : compute(node, buffers, result);
-      }
-      if (node.operands.empty() || rounds(index)) add_roundings(index, model, noise, result);
+    if (natures_[index] == fixed) {
+      buffers[index] = exact_[index];
+    } else if (is_whole_copy(node, graph_)) {
+      buffers[index] = buffers[node.operands[0].node];
+    } else if (buffers[index] = allocate(node.size); node.size > 0) {
+      is_decision(node.primitive) ? decide_in_run(index, buffers, noise)
+                                  : compute_in_run(index, buffers, model, noise);
     }
     release_operands(index, buffers);
   }

@@ -41,16 +41,19 @@ class Perturbation {
   };
 
   Buffer<double> allocate(std::int64_t size);
+  void release(Buffer<double>& held);
   void release_operands(std::size_t index, Buffers<double>& buffers);
   Nature nature_of(std::size_t index) const;
+  bool starts_from_exact(std::size_t index) const;
   bool rounds(std::size_t index) const;
   void measure_sums(std::size_t index);
   bool is_saved(const Node& reader, const View& operand) const;
   void keep_saved_values();
-  void compute_with_saved(std::size_t index, const Buffers<double>& buffers, const Noise& noise);
+  void mirror_operands(std::size_t index, const Buffers<double>& buffers, const Noise& noise);
+  void compute_in_run(std::size_t index, const Buffers<double>& buffers, const ErrorModel& model,
+                      const Noise& noise);
   void decide_in_run(std::size_t index, const Buffers<double>& buffers, const Noise& noise);
-  void add_roundings(std::size_t index, const ErrorModel& model, const Noise& noise,
-                     const Buffer<double>& values) const;
+  Roundings roundings_of(std::size_t index, const ErrorModel& model) const;
 
   const Graph& graph_;
   DType dtype_;

@@ -110,13 +110,14 @@ void apply_pair(Primitive primitive, const Real* a, const Real* b, std::int64_t 
 }
 
 template <class Real>
-void compute_pointwise(const Node& node, const Buffers<Real>& buffers, const Buffer<Real>& result) {
+void compute_pointwise(const Node& node, const Buffers<Real>& buffers, const Buffer<Real>& result,
+                       const AfterChunk& after) {
   std::array<std::optional<Reader<Real>>, 3> readers;
   const std::size_t arity = node.operands.size();
   for (std::size_t place = 0; place < arity; ++place) {
     readers[place].emplace(node.operands[place], buffers[node.operands[place].node]);
   }
-  for_each_chunk(node.size, [&](std::int64_t first, std::int64_t count) {
+  const auto apply = [&](std::int64_t first, std::int64_t count) {
     const Real* a = readers[0]->read(count);
     Real* out = &result[first];
     if (arity == 1) return apply_function(node.primitive, a, count, out);
@@ -127,6 +128,10 @@ void compute_pointwise(const Node& node, const Buffers<Real>& buffers, const Buf
       const Real chosen = b[place], otherwise = c[place];
       out[place] = a[place] == 0.0 ? otherwise : chosen;
     }
+  };
+  for_each_chunk(node.size, [&](std::int64_t first, std::int64_t count) {
+    apply(first, count);
+    if (after) after(first, count);
   });
 }
 
@@ -254,11 +259,8 @@ void compute_reduction(const Node& node, const Buffers<Real>& buffers, const Buf
   if (!is_in_range) std::fill_n(data, node.size, Real(std::nan("")));
 }
 
-}  // namespace
-
 template <class Real>
-void compute(const Node& node, const Buffers<Real>& buffers, const Buffer<Real>& result) {
-  if (node.size == 0) return;
+void compute_whole(const Node& node, const Buffers<Real>& buffers, const Buffer<Real>& result) {
   if (node.primitive == Primitive::constant)
     return void(std::ranges::copy(node.values, result.data()));
   if (node.primitive == Primitive::iota) {
@@ -266,7 +268,6 @@ void compute(const Node& node, const Buffers<Real>& buffers, const Buffer<Real>&
       result[place] = static_cast<double>(place);
     return;
   }
-  if (is_pointwise(node.primitive)) return compute_pointwise(node, buffers, result);
   if (node.primitive == Primitive::gather) return compute_gather(node, buffers, result);
   if (node.primitive >= Primitive::sum) return compute_reduction(node, buffers, result);
 
@@ -276,6 +277,17 @@ void compute(const Node& node, const Buffers<Real>& buffers, const Buffer<Real>&
   for (std::int64_t start = 0; start < node.size; start += length) {
     std::partial_sum(&rows[start], &rows[start] + length, &result[start]);
   }
+}
+
+}  // namespace
+
+template <class Real>
+void compute(const Node& node, const Buffers<Real>& buffers, const Buffer<Real>& result,
+             const AfterChunk& after) {
+  if (node.size == 0) return;
+  if (is_pointwise(node.primitive)) return compute_pointwise(node, buffers, result, after);
+  compute_whole(node, buffers, result);
+  if (after) for_each_chunk(node.size, after);
 }
 
 template <class Real>
@@ -298,7 +310,8 @@ Buffers<Real> outputs_of(const Graph& graph, Buffers<Real> inputs) {
   return outputs;
 }
 
-template void compute(const Node&, const Buffers<double>&, const Buffer<double>&);
+template void compute(const Node&, const Buffers<double>&, const Buffer<double>&,
+                      const AfterChunk&);
 template Buffers<long double> outputs_of(const Graph&, Buffers<long double>);
 template Buffers<Precise> outputs_of(const Graph&, Buffers<Precise>);
 

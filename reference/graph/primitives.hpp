@@ -1,6 +1,8 @@
 // What each primitive computes, in double, long double or Precise.
 #pragma once
 
+#include <functional>
+
 #include "reference/graph/cursor.hpp"
 
 namespace gradgate::graph {
@@ -8,10 +10,14 @@ namespace gradgate::graph {
 template <class Real>
 using Buffers = std::vector<Buffer<Real>>;  // By node.
 
+// Is told of each chunk of a result once it is complete, while it may still be in the cache.
+using AfterChunk = std::function<void(std::int64_t first, std::int64_t count)>;
+
 // Fills `result`, for any node but an input. An index out of range gives NaN, and so does a
 // function that overflows Real.
 template <class Real>
-void compute(const Node& node, const Buffers<Real>& buffers, const Buffer<Real>& result);
+void compute(const Node& node, const Buffers<Real>& buffers, const Buffer<Real>& result,
+             const AfterChunk& after = {});
 
 // Dense and in order.
 template <class Real>
