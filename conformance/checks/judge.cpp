@@ -32,7 +32,10 @@ class Judge {
 
   Outcome verdict() const {
     take_longest_sum();  // Resets the counter left by earlier cases.
-    if (std::optional<Outcome> passed = pass_by_screen()) return std::move(*passed);
+    for (const int runs : {3, 6}) {
+      if (std::optional<Outcome> passed = pass_by_screen(runs)) return std::move(*passed);
+      if (!op_.mathematics.sampled) break;
+    }
     const Comparisons tightest = compare(standard_.tightest_evaluation(trial_));
     Outcome outcome = summarize(tightest);
     const bool is_unusual = std::ranges::any_of(tightest, [](const std::optional<Comparison>& one) {
@@ -59,13 +62,14 @@ class Judge {
   }
 
   // A benchmark shares its estimates, and reports each error against the whole bound.
-  std::optional<Outcome> pass_by_screen() const {
+  std::optional<Outcome> pass_by_screen(int runs) const {
     if (standard_.tier != Tier::native || standard_.shared != nullptr ||
         !is_worth_screening(trial_.description, standard_.precision.compute)) {
       return std::nullopt;
     }
     Evaluation evaluation = standard_.tightest_evaluation(trial_);
     evaluation.tier = Tier::screen;
+    evaluation.screen_runs = runs;
     const Comparisons all = compare(evaluation);
     Outcome outcome = summarize(all);
     for (std::size_t output = 0; output < all.size(); ++output) {

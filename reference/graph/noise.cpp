@@ -38,7 +38,7 @@ void Noise::add(const Roundings& sizes, const double* values, std::int64_t first
   const double* draws = uniform_draws() + choice % kWindows;
   const double sign = choice >> 63 == 0 ? 1 : -1;
   vectorised([=, key = key_] {
-    const auto move = [=](Doubles value, Doubles sums, Doubles own) {
+    const auto move = [sizes, sign, key](Doubles value, Doubles sums, Doubles own) {
       const Doubles magnitude = magnitudes_of(value);
       const Doubles error = sizes.relative * magnitude +
                             kept_where(value != 0, all_lanes(sizes.absolute)) +

@@ -15,7 +15,6 @@ constexpr double kDeviations = 14;
 
 // A screen takes the first few runs. Among many elements, some then have small errors in all of
 // them by chance, so each one's squares may be raised by a factor, up to a share of the median.
-constexpr int kScreenRuns = 3;
 constexpr std::int64_t kFewestToRaise = 256;
 constexpr double kMostRaise = 100;
 constexpr double kRaisedShareOfMedian = 0.25;
@@ -45,7 +44,7 @@ class SampledCase {
 
   void send(const Evaluation& evaluation, std::span<EstimateSink* const> sinks) {
     const std::vector<Scatter>& scatters =
-        sample(evaluation.model, evaluation.tier == Tier::screen ? kScreenRuns : kRuns);
+        sample(evaluation.model, evaluation.tier == Tier::screen ? evaluation.screen_runs : kRuns);
     note_sum(runs_.longest_sum());
     if (evaluation.tier == Tier::arbiter)
       return send_all(precise_outputs<Precise>(evaluation.inputs), scatters, evaluation, sinks);
@@ -84,6 +83,9 @@ class SampledCase {
     constexpr std::size_t kMostSamples = 3;
     model.independent_terms = false;
     if (model.bound == Bound::drifting) model.bound = Bound::limit;
+    // A verdict must not depend on how many runs an earlier one took.
+    std::erase_if(samples_,
+                  [&](const Sample& one) { return one.model == model && one.runs > runs; });
     auto found = std::ranges::find(samples_, model, &Sample::model);
     if (found == samples_.end()) {
       if (samples_.size() == kMostSamples) samples_.pop_front();
