@@ -31,9 +31,16 @@ std::string Invocation::command(const std::vector<std::string>& words, const Gat
 
 std::string Invocation::replay(const std::string& target, const std::string& backend,
                                const Gate& gate, int repeats) const {
+  if (!python_call.empty()) return "gradgate.check(" + python_call + ", case='" + target + "')";
   std::vector<std::string> words = {"replay", target, "--backend", backend};
   if (repeats > 1) words.insert(words.end(), {"--repeat", std::to_string(repeats)});
   return command(words, gate);
+}
+
+std::string Invocation::strictly(const std::string& line) const {
+  if (python_call.empty()) return line + " --strict";
+  return python_call.ends_with("strict=True") ? line
+                                              : line.substr(0, line.size() - 1) + ", strict=True)";
 }
 
 Report::Report(std::string command, const Gate& gate)

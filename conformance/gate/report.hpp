@@ -13,10 +13,12 @@ namespace gradgate {
 struct Invocation {
   std::string program = "gradgate";
   std::vector<std::string> options;  // Options that a replay needs too, such as --in-process.
+  std::string python_call;           // If set, the arguments of `check` that replay with a case id.
 
   std::string command(const std::vector<std::string>& words, const Gate& gate) const;
   std::string replay(const std::string& target, const std::string& backend, const Gate& gate,
                      int repeats) const;
+  std::string strictly(const std::string& line) const;
 };
 
 struct Report {

@@ -333,7 +333,8 @@ void GroupRun::sign(Finding& finding, int repeats) const {
   finding.backend = tally_.backend();
   const std::string& target = finding.path.empty() ? finding.case_id : finding.path;
   finding.replay = options_.invocation.replay(target, finding.backend, gate_, repeats);
-  if (finding.verdict == Verdict::imprecise) finding.replay += " --strict";
+  if (finding.verdict == Verdict::imprecise)
+    finding.replay = options_.invocation.strictly(finding.replay);
 }
 
 void GroupRun::publish(Report& report) {

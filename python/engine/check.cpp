@@ -112,6 +112,7 @@ SessionOptions options_of(const CheckTask& task) {
   options.gate.arithmetic = parse_arithmetic(task.arithmetic);
   options.strict = task.strict;
   options.out = task.out;
+  options.invocation.python_call = task.replay;
   options.baseline_file = task.baseline;
   options.updates_baseline = task.update_baseline;
   return options;

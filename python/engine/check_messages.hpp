@@ -30,6 +30,7 @@ struct CheckTask {
   ConstraintText takes;
   std::optional<std::string> case_id;
   std::string level, arithmetic, out, baseline;
+  std::string replay;  // See Invocation::python_call.
   std::optional<std::int64_t> cases;
   std::optional<double> time;
   std::uint64_t seed = 0;
@@ -106,7 +107,7 @@ GRADGATE_MESSAGE(python::FurtherOutput, it.name, it.op_dtype, it.stored)
 GRADGATE_MESSAGE(python::CheckTask, it.name, it.description, it.narrowing, it.modes,
                  it.further_outputs, it.is_matching, it.crash_log, it.ops, it.dtypes, it.attributes,
                  it.takes, it.case_id, it.level, it.arithmetic, it.out, it.cases, it.time, it.seed,
-                 it.strict, it.plugin, it.baseline, it.update_baseline)
+                 it.strict, it.plugin, it.baseline, it.update_baseline, it.replay)
 GRADGATE_MESSAGE(python::RecordQuery, it.attributes, it.types, it.values)
 GRADGATE_MESSAGE(python::Recording, it.graph, it.refusal, it.is_for_one_case)
 GRADGATE_MESSAGE(Mismatch, it.index, it.got, it.expected, it.bound)

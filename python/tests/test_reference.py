@@ -415,6 +415,10 @@ def test_a_plugin_is_checked_and_its_failure_replays_without_python(tmp_path):
     result = check(tmp_path / "wrong.so", cube, randn(9), cases=30, out=tmp_path / "out")
     assert failures(result)[0].op == "cube_grad"
 
+    assert (
+        "gradgate.check("
+        in json.loads((tmp_path / "out/results.json").read_text())["findings"][0]["replay"]
+    )
     folder = next((tmp_path / "out/failures").iterdir())
     assert json.loads((folder / "graph.json").read_text())["format"] == 1
     assert command("verify", folder).returncode == 1

@@ -68,6 +68,11 @@ TEST_F(Export, OfFormat1StillVerifies) {
   EXPECT_EQ(verdicts().unsupported, 1);
 }
 
+TEST_F(Export, AFolderWithAGraphOfFormat1StillVerifies) {
+  fs::rename(copy_of("format_1/graph_case"), folder_ / "x");
+  EXPECT_THAT(verify(1), HasSubstr("dweight[2]: got -2.65715384, expected -1.75223704"));
+}
+
 TEST_F(Export, ReportsWhatIsMissingAlteredOrBrokenAndJudgesTheRest) {
   export_and_run();
   verify(0);

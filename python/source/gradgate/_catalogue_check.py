@@ -60,6 +60,7 @@ def check_op(
         doubts: dict[str, str] = {}
         for dtype in dtypes if len(described.outputs) > 1 else []:
             doubts = match_outputs(checked, dtype, takes, common) | doubts
+        common["replay"] = replay = replay_arguments(checked, framework, attributes, options)
         engine.send(
             "task", common | task(checked) | selection(checked, options.order, dtypes, takes)
         )
@@ -68,7 +69,6 @@ def check_op(
             checked,
             lambda query: checked.second_order.record(query.attributes, query.types),
         )
-    replay = replay_arguments(checked, framework, attributes, options)
     return read_result(
         outcome, checked, replay, doubts, options.case is not None
     ), checked.first_error

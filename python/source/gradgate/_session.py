@@ -49,6 +49,7 @@ class Options:
             "further_outputs": [],
             "attributes": [],
             "plugin": "",
+            "replay": "",
             "is_matching": False,
             "crash_log": crash_log,
         }

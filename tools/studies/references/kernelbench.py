@@ -8,6 +8,7 @@ It runs the checkout's code. Each model in f32 should pass, and fail when it com
 import argparse
 import ast
 import collections
+import contextlib
 import copy
 import re
 import warnings
@@ -20,7 +21,8 @@ from torch.utils._pytree import tree_map_only
 
 # The names of a problem's constants say which are sizes.
 NO_SIZE = re.compile("kernel|stride|pad|dilation|pool|factor|value|divi|clamp|min|max|eps|scale$")
-MOST_ELEMENTS = 1 << 22
+MOST_ELEMENTS = 1 << 25
+LARGEST = 48
 
 
 def reduced(name: str, value: Any, most: int) -> Any:
@@ -28,8 +30,16 @@ def reduced(name: str, value: Any, most: int) -> Any:
         return tuple(reduced(name, one, most) for one in value)
     if type(value) is not int or NO_SIZE.search(name):
         return value
+    is_batch = "batch" in name and most < LARGEST
     return min(
-        value, 4 if re.search("batch|groups|heads", name) else 16 if "channels" in name else most
+        value,
+        2
+        if is_batch
+        else 4
+        if re.search("groups|heads", name)
+        else 8
+        if "channels" in name
+        else most,
     )
 
 
@@ -54,10 +64,10 @@ def load(path: Path, most: int) -> tuple[Any, list[Any]]:
 
 
 def smallest(path: Path) -> tuple[Any, list[Any]]:
-    try:
-        return load(path, 24)
-    except RuntimeError:  # Its windows need more room.
-        return load(path, 64)
+    for most in 12, 32:
+        with contextlib.suppress(RuntimeError):  # Its windows need more room.
+            return load(path, most)
+    return load(path, LARGEST)
 
 
 def cast(tree: Any, dtype: Any) -> Any:

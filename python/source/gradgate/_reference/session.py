@@ -113,6 +113,7 @@ def check_against(
         label_of(reference_function, "reference") + suffix
         for suffix in SUFFIXES[: 1 + options.order * has_gradient]
     ]
+    replay = f"{name_of(function)}, reference={name_of(reference_function)}, ..."
     uses_autograd = len(kernel.ops) > 1 and not is_plugin and not callable(options.backward)
     with (
         standard_error() as crash_log,
@@ -127,6 +128,7 @@ def check_against(
                 "backward_freezes": uses_autograd,
             },
             "ops": kernel.ops,
+            "replay": replay,
             "dtypes": dtypes,
             "takes": {
                 "shapes": "",
@@ -158,8 +160,7 @@ def check_against(
         ] * (output in kernel.without_gradient)
         if entry.check == "memory" and output in [one.name for one in found.inputs]:
             notes.append(f"if the kernel may destroy {output}, say so with overwrites={[output]!r}")
-        functions = f"{name_of(function)}, reference={name_of(reference_function)}"
-        snippet = f"gradgate.check({functions}, ..., case={entry.case_id!r})"
+        snippet = f"gradgate.check({replay}, case={entry.case_id!r})"
         stored = {one.name: StoredInput(one) for one in found.inputs}
         return finding_of(
             found,
