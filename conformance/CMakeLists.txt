@@ -20,10 +20,10 @@ set_target_properties(gradgate-worker PROPERTIES
 add_library(gradgate_checks OBJECT
             workers/worker_backend.cpp workers/worker_process.cpp cases/case.cpp
             checks/checker.cpp checks/comparison.cpp checks/exact.cpp checks/execution.cpp
-            checks/gradient.cpp checks/judge.cpp checks/shared_estimates.cpp
+            checks/bias.cpp checks/gradient.cpp checks/judge.cpp checks/shared_estimates.cpp
             search/case_factors.cpp search/design.cpp search/facts.cpp search/generator.cpp
             search/plan.cpp search/reach.cpp search/sizes.cpp)
-gradgate_batch(gradgate_checks 6)
+gradgate_batch(gradgate_checks 7)
 target_link_libraries(gradgate_checks
                       PRIVATE gradgate_hosting fmt::fmt nlohmann_json::nlohmann_json rapidcheck)
 

@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "gradcheck/function_pair.hpp"
+#include "gradcheck/narrow_types.hpp"
 #include "gradcheck/search.hpp"
 #include "reference/core/dtype.hpp"
 #include "reference/core/recipe.hpp"
@@ -60,6 +61,7 @@ void require_linear(FunctionPair& functions, const Probe& probe, std::uint64_t k
 
 Survey survey(FunctionPair& functions, std::uint64_t seed) {
   const auto key = [&](const char* purpose) { return stream_key(seed, purpose); };
+  detect_casts(functions, nudge_scales(functions.inputs()), key("casts"));
   Survey survey{.functions = functions,
                 .scales = nudge_scales(functions.inputs()),
                 .reach = measure_reach(functions, key("reach")),
@@ -142,6 +144,9 @@ GradcheckResult check(const Forward& forward, const Backward& backward, const Ar
     }
     if (upstream != nullptr) *upstream = functions.as_upstream(measured.probes[0].upstream);
     conclude(functions, doubt + describe_non_finite(functions, measured.probes[0]), result);
+    if (result.verdict == Verdict::inconclusive && functions.epsilon() > epsilon_of(DType::f32)) {
+      require_whole_slopes(functions, measured.scales, measured.key);
+    }
     const int repetitions = result.passed() || functions.size() > kLongVector ? 1 : kRepetitions;
     for (int repetition = 0; repetition < repetitions; ++repetition) {
       require_repeatable(functions, measured.scales, measured.probes[0], measured.key);

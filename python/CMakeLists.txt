@@ -20,7 +20,7 @@ install(DIRECTORY source/ DESTINATION lib/gradgate/python COMPONENT runtime
 
 if(GRADGATE_TESTS)
   set(tests ${CMAKE_CURRENT_SOURCE_DIR}/tests)
-  set(names check check_modes constraints findings gradcheck gradcheck_nesting numpy_and_jax
+  set(names arithmetic check check_modes constraints findings gradcheck gradcheck_nesting numpy_and_jax
             reference tracing worker)
   foreach(name IN LISTS names)
     add_test(NAME python.${name} COMMAND ${tests}/run ${PROJECT_BINARY_DIR} ${tests}/test_${name}.py)

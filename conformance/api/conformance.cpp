@@ -32,7 +32,8 @@ SessionOptions session_options_of(const ConformanceOptions& options, const Backe
   settings.level = parse_level(options.level);
   settings.seed = options.seed;
   settings.cases = options.cases;
-  settings.gate = {parse_arithmetic(options.arithmetic), options.allow_declared, options.timeout};
+  settings.gate = {.allows_liberties = options.allow_declared, .timeout_seconds = options.timeout};
+  settings.gate.set_arithmetic(options.arithmetic, options.products);
   settings.strict = options.strict;
   settings.invocation = {library_directory().parent_path().parent_path() / "bin" / "gradgate"};
   return settings;

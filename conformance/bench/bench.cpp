@@ -74,6 +74,10 @@ class Bench {
            const std::vector<int>& thread_counts) {
     for (Contender& one : contenders_) one.tally.emplace(one.name, *selected.op, selected.dtype);
     try {
+      for (Contender& one : contenders_) {
+        one.checker.set_gate(options_.gate);
+        one.checker.follow_declared_class(*selected.op, selected.dtype);
+      }
       for (const TimedCase& timed : cases) {
         Trial trial = Trial::from_recipes(timed.description);
         SharedEstimates shared(trial);

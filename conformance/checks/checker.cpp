@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "conformance/checks/bias.hpp"
 #include "conformance/checks/gradient.hpp"
 #include "conformance/checks/judge.hpp"
 #include "reference/core/errors.hpp"
@@ -191,6 +192,12 @@ const std::optional<Declaration>& Checker::declaration(const Op& op, DType dtype
 }
 
 Liberties Checker::liberties(const Op& op, DType dtype) {
+  Liberties all = declared_liberties(op, dtype);
+  all.tf32_products |= gate_.granted(op).tf32_products;
+  return all;
+}
+
+Liberties Checker::declared_liberties(const Op& op, DType dtype) {
   const std::optional<Declaration>& declared = declaration(op, dtype);
   if (!declared || !gate_.allows_liberties) return {};
   return declared->liberties.within(gate_.most_liberties.value_or(declared->liberties));
@@ -275,6 +282,13 @@ Outcome Checker::check_calls(const Trial& trial, Timeouts& timeouts, Tier tier,
   note_stale_outputs(*description.op, earlier.outputs, outcome);
   if (outcome.verdict != Verdict::fail && has_gradient_check(description)) {
     add_gradient_check(trial, timeouts, tier, outcome);
+  }
+  if (outcome.verdict != Verdict::fail && outcome.arithmetic == Arithmetic::stepwise) {
+    add_bias_check(trial, outcome, [&](const Trial& other) {
+      Execution execution = call(other, frame, kNanPoison, timeouts);
+      return execution.answer.status == Answer::ok ? std::optional(std::move(execution.outputs))
+                                                   : std::nullopt;
+    });
   }
   return outcome;
 }

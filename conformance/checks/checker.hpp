@@ -43,11 +43,16 @@ class Checker {
   const std::optional<Declaration>& declaration(const Op& op, DType dtype);
 
   // Those that the backend declares, if the gate allows them.
-  Liberties liberties(const Op& op, DType dtype);
+  Liberties declared_liberties(const Op& op, DType dtype);
+  Liberties liberties(const Op& op, DType dtype);  // With those that the gate grants to any.
 
   Backend& backend() { return *backend_; }
   const Gate& gate() const { return gate_; }
   void set_gate(const Gate& gate) { gate_ = gate; }
+  void follow_declared_class(const Op& op, DType dtype) {
+    if (const auto& declared = declaration(op, dtype))
+      gate_ = gate_.for_declared(declared->arithmetic);
+  }
 
  private:
   Outcome check_calls(const Trial& trial, Timeouts& timeouts, Tier tier, SharedEstimates* shared);

@@ -162,6 +162,21 @@ void Comparison::accept_slices(const SliceBounds& bounds) {
             share,
             {at, got[at], right[at], share * std::fabs(right[at])}};
   }
+  if (bias || !is_bounded(bounds.norm)) return;
+  double errors = 0;
+  std::int64_t at = 0;
+  for (std::int64_t index = 0; index < got_->size(); ++index) {
+    errors += (got[index] - right[index]) * (got[index] - right[index]);
+    if (std::fabs(got[index] - right[index]) > std::fabs(got[at] - right[at])) at = index;
+  }
+  const double norm = std::sqrt(squares[0]),
+               root_of_size = std::sqrt(static_cast<double>(got_->size()));
+  const double allowed = bounds.norm + stored * (norm + least * root_of_size);
+  if (!std::isfinite(errors) || !std::isnormal(norm) || std::sqrt(errors) <= allowed) return;
+  bias = {Bias::kNorm,
+          std::sqrt(errors) / norm,
+          allowed / norm,
+          {at, got[at], right[at], allowed / root_of_size}};
 }
 
 void Comparison::note_loose_bound(double bound) { ++loose_bounds_[std::ilogb(bound)]; }

@@ -34,6 +34,9 @@ class Comparison : public EstimateSink {
 
   // A slice whose errors lean along its right values by more than rounding explains.
   struct Bias {
+    static constexpr std::int64_t kNorm =
+        -1;  // In place of a slice: the errors' norm is too large.
+
     std::int64_t slice;
     double scale;    // The relative error that fits it best.
     double allowed;  // Likewise.

@@ -200,12 +200,13 @@ class Judge {
       if (!comparisons[output] || !comparisons[output]->bias) continue;
       const auto& [slice, scale, allowed, largest] = *comparisons[output]->bias;
       const bool is_row = slice <= Slices(outputs_[output]->shape()).rows();
-      all.emplace_back(evidence(output, 1, largest, bound_kind, "")).message = fmt::format(
-          "{} is {:.2g}% too {}, which is {} of {:.2g}%",
-          slice == 0 ? "as a whole it"
-          : is_row   ? "a row"
-                     : "a column",
-          100 * std::fabs(scale), scale > 0 ? "large" : "small", predicate, 100 * allowed);
+      const char* part = slice <= 0 ? "as a whole it" : is_row ? "a row" : "a column";
+      const char* way = slice == Comparison::Bias::kNorm ? "off"
+                        : scale > 0                      ? "too large"
+                                                         : "too small";
+      all.emplace_back(evidence(output, 1, largest, bound_kind, "")).message =
+          fmt::format("{} is {:.2g}% {}, which is {} of {:.2g}%", part, 100 * std::fabs(scale), way,
+                      predicate, 100 * allowed);
     }
     return all;
   }
@@ -254,6 +255,12 @@ Evaluation Standard::evaluation(const Trial& trial, Bound bound) const {
   const DType dtype = trial.description.dtype;
   ErrorModel model = ErrorModel::of(precision, bound, liberties, trial.is_independent);
   model.has_truncating_sums = liberties.tf32_products || dtype != compute_type(dtype);
+  // An A100 loses 0.2 on terms of one sign, and an H100 0.11.
+  constexpr double kTensorCoreTruncation = 0.25;
+  if (model.has_truncating_sums && precision.sum == DType::f32 &&
+      trial.description.op->multiply_adds) {
+    model.truncation_of_each_term = kTensorCoreTruncation;
+  }
   return {trial.description.attributes, trial.inputs, dtype, model, tier};
 }
 

@@ -105,6 +105,14 @@ void update_coverage(Baseline& baseline, const Scope& scope, Results& results) {
       results.notes.push_back("the baseline now accepts that " + group.title() + " declares " +
                               join(group.declared, ", "));
     }
+    const bool needs_its_class =
+        !group.allowed.empty() && group.dtype != name_of(compute_type(parse_dtype(group.dtype)));
+    if (needs_its_class &&
+        baseline.gate_for(group, {}).arithmetic < parse_arithmetic(group.allowed)) {
+      baseline.grants.push_back(
+          {{baseline_name(group.backend), group.op, {}, "It declares this class."},
+           parse_arithmetic(group.allowed)});
+    }
     auto& dtypes = types_of(baseline.coverage, group);
     if (!scope.draws_in_full(group.op, group.dtype)) {
       if (!is_declined(group)) dtypes.try_emplace(group.dtype, 0);  // Supported; no rate.

@@ -219,14 +219,15 @@ class Investigator {
       }
     }
     // A shrunk case barely fails, so any looser bound explains it. Require the original case too.
-    const auto explanation = looser_explanation(small.trial, small.outcome, standard);
+    const Gate& gate = checker_.gate();
+    const auto explanation = looser_explanation(original.trial, original.outcome, standard, gate);
     const std::optional<Mismatch>& worst = small.outcome.evidence.front().worst;
     // A looser class would only leave a NaN unjudged.
     const bool is_nan = worst && std::isnan(worst->got);
     if (!explanation.empty() &&
-        !looser_explanation(original.trial, original.outcome, standard).empty()) {
+        !looser_explanation(small.trial, small.outcome, standard, gate).empty()) {
       phrases.push_back(explanation.front());
-    } else if (const auto phrase = failures_.explaining_class(description.dtype);
+    } else if (const auto phrase = failures_.explaining_class(description.dtype, gate);
                phrase && !is_nan && small.outcome.was_judged &&
                small.outcome.verdict == Verdict::fail) {
       // One case seldom has power under a looser class, so use the evidence of all failing cases.
@@ -283,11 +284,11 @@ void Failures::add(std::int64_t index, Outcome outcome) {
   kind.first_outcome = std::move(outcome);
 }
 
-std::optional<std::string> Failures::explaining_class(DType dtype) const {
+std::optional<std::string> Failures::explaining_class(DType dtype, const Gate& gate) const {
   const std::optional<Arithmetic> met = class_met_.by_all();
   if (met <= Arithmetic::wide) return std::nullopt;
   return "every case with wrong values (" + std::to_string(wrong_count_) +
-         ") is within the limits of " + class_phrase(*met, dtype);
+         ") is within the limits of " + class_phrase(*met, dtype, gate);
 }
 
 bool Failures::has_evidence_on(const Entry& entry, const std::string& output) const {

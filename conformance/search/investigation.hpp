@@ -29,7 +29,7 @@ class Failures {
   bool has_evidence_on(const Entry& entry, const std::string& output) const;
 
   // Names the tightest looser class of arithmetic that every failing value meets, if one does.
-  std::optional<std::string> explaining_class(DType dtype) const;
+  std::optional<std::string> explaining_class(DType dtype, const Gate& gate) const;
 
   std::map<Symptom, Kind> kinds;
   IsKnown is_known;  // Recognises the baseline's failures, which are not stored here.

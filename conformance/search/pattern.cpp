@@ -138,14 +138,15 @@ std::vector<std::string> error_pattern(const Trial& trial, const Outcome& outcom
   return phrases;
 }
 
-std::string class_phrase(Arithmetic arithmetic, DType dtype) {
-  return arithmetic == Arithmetic::narrow
-             ? "narrow arithmetic, with a " + name_of(dtype) + " accumulator"
-             : "stepwise arithmetic, which rounds each operation to " + name_of(dtype);
+std::string class_phrase(Arithmetic arithmetic, DType dtype, const Gate& gate) {
+  return (arithmetic == Arithmetic::narrow
+              ? "narrow arithmetic, with a " + name_of(dtype) + " accumulator"
+              : "stepwise arithmetic, which rounds each operation to " + name_of(dtype)) +
+         "; " + gate.option_text("arithmetic", name_of(arithmetic)) + " accepts that";
 }
 
 std::vector<std::string> looser_explanation(const Trial& trial, const Outcome& outcome,
-                                            const Standard& standard) {
+                                            const Standard& standard, const Gate& gate) {
   if (!outcome.was_judged || outcome.verdict != Verdict::fail || outcome.check == Check::gradient ||
       trial.description.op->exact) {
     return {};
@@ -158,15 +159,29 @@ std::vector<std::string> looser_explanation(const Trial& trial, const Outcome& o
   const DType wide = compute_type(dtype);
   const Liberties& given = standard.liberties;
   if (dtype != wide) {
-    if (explains(standard.precision, {true, given.tf32_products, given.function_ulps})) {
+    // A few elements may all err toward zero by chance.
+    constexpr std::size_t kFewestTruncated = 8;
+    const WrongElements wrongs =
+        wrong_elements(trial, outcome, standard,
+                       trial.description.op->output_index(outcome.evidence.front().output));
+    const auto is_toward_zero = [](auto& one) {
+      return std::fabs(one.got) < std::fabs(one.expected);
+    };
+    if (wrongs.size() >= kFewestTruncated && std::ranges::all_of(wrongs, is_toward_zero) &&
+        explains(standard.precision, {true, given.tf32_products, given.function_ulps})) {
       return {"the error is no larger than truncating stores would make, if declared"};
     }
     for (const Arithmetic looser : {Arithmetic::stepwise, Arithmetic::narrow}) {
       if (explains(Precision::of(dtype, looser), given)) {
-        return {"behaves like " + class_phrase(looser, dtype)};
+        return {"behaves like " + class_phrase(looser, dtype, gate)};
       }
     }
     return {};
+  }
+  if (dtype == DType::f32 && trial.description.op->multiply_adds &&
+      explains(standard.precision, {given.truncating_stores, true, given.function_ulps})) {
+    return {"the error is no larger than TF32 products would make; " +
+            gate.option_text("products", "tf32") + " accepts that"};
   }
   for (const DType narrower : {DType::f32, DType::f16, DType::bf16}) {
     if (facts(narrower).size < facts(dtype).size && explains({narrower, narrower}, given)) {

@@ -22,12 +22,13 @@ WrongElements wrong_elements(const Trial& trial, const Outcome& outcome, const S
 std::vector<std::string> error_pattern(const Trial& trial, const Outcome& outcome,
                                        const Standard& standard);
 
-// Names the tightest looser arithmetic under which the outputs pass conclusively, if any.
+// Names the tightest looser arithmetic under which the outputs pass conclusively, if any, and
+// the option that accepts it.
 std::vector<std::string> looser_explanation(const Trial& trial, const Outcome& outcome,
-                                            const Standard& standard);
+                                            const Standard& standard, const Gate& gate);
 
-// For a class looser than wide: "narrow arithmetic, with a bf16 accumulator".
-std::string class_phrase(Arithmetic arithmetic, DType dtype);
+// For a class looser than wide: "narrow arithmetic, with a bf16 accumulator", and its option.
+std::string class_phrase(Arithmetic arithmetic, DType dtype, const Gate& gate);
 
 // Rows and columns are the two axes along which the wrong elements are most concentrated.
 ErrorMap map_of(const TensorType& type, WrongElements wrongs);

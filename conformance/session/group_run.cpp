@@ -84,8 +84,16 @@ void GroupRun::declare(Checker& checker, std::int64_t wanted) {
     const std::optional<Liberties> most = options_.baseline->most_liberties(tally_.group());
     if (most && declaration->liberties.exceed(*most)) gate_.most_liberties = most;
   }
+  // Once a baseline records a group, only the baseline can loosen its class.
+  const Gate declared = gate_.for_declared(declaration->arithmetic);
+  if (options_.baseline == nullptr || options_.updates_baseline ||
+      recorded(options_.baseline->coverage, tally_.group()) == nullptr) {
+    gate_ = declared;
+  } else if (declared.arithmetic != gate_.arithmetic) {
+    gate_.follows_declared_class = false;
+  }
   checker.set_gate(gate_);
-  tally_.details().liberties = checker.liberties(*selected_.op, selected_.dtype);
+  tally_.details().liberties = checker.declared_liberties(*selected_.op, selected_.dtype);
 }
 
 void GroupRun::replay_examples(const Catalogue& catalogue, Checker& checker) {

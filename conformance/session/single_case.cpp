@@ -30,7 +30,7 @@ std::optional<FoundCase> confirm(const CaseFolder& folder, const std::string& pa
   found.finding.confirmed = arbitrated.has_value();
   add_error_map(trial, outcome, standard, false, found.finding.maps);
   found.finding.diagnosis = error_pattern(trial, outcome, standard);
-  for (std::string& phrase : looser_explanation(trial, outcome, standard)) {
+  for (std::string& phrase : looser_explanation(trial, outcome, standard, gate)) {
     found.finding.diagnosis.push_back(std::move(phrase));
   }
   return found;
@@ -78,13 +78,15 @@ Report check_on_backends(const Catalogue& catalogue, const CaseFolder& folder,
   for (const BackendSource& source : backends) {
     try {
       Checker checker(catalogue, gate, source.open());
+      checker.follow_declared_class(*description.op, description.dtype);
       Timeouts timeouts;
       Outcome outcome = checker.check(folder.trial, timeouts);
       for (int repeat = 1; repeat < repeats && !outcome.is_finding(); ++repeat) {
         outcome = checker.check(folder.trial, timeouts);
       }
       const Liberties liberties = checker.liberties(*description.op, description.dtype);
-      if (std::optional<FoundCase> found = confirm(folder, path, outcome, gate, liberties)) {
+      if (std::optional<FoundCase> found =
+              confirm(folder, path, outcome, checker.gate(), liberties)) {
         found->finding.backend = source.name;
         found->finding.replay = replay_line(source.name);
         if (outcome.verdict == Verdict::imprecise) found->finding.replay += " --strict";

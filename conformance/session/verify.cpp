@@ -132,10 +132,12 @@ class Verifier {
 
     Tally& tally = tally_of(producer, description);
     const Gate gate = gate_of(tally.group());
-    Outcome outcome = with_context(
-        path.string(), [&] { return judge(folder.trial, folder.outputs, gate.arithmetic, {}); });
+    const Liberties granted = gate.granted(*description.op);
+    Outcome outcome = with_context(path.string(), [&] {
+      return judge(folder.trial, folder.outputs, gate.arithmetic, granted);
+    });
     outcome.outputs = std::move(folder.outputs);
-    if (std::optional<FoundCase> found = confirm(folder, path, outcome, gate, {})) {
+    if (std::optional<FoundCase> found = confirm(folder, path, outcome, gate, granted)) {
       Finding& finding = found->finding;
       finding.backend = producer;
       finding.replay = options_.invocation.command({"verify", as_argument(path)}, gate);
@@ -144,7 +146,7 @@ class Verifier {
         FailingCase failing_case = FailingCase::of(facts_of_folder(path, folder.trial), outcome);
         failing_case.name = folder.id.empty() ? fs::canonical(path).filename().string() : folder.id;
         failing_case.fingerprint = fingerprint_of(
-            folder.trial, outcome, {Precision::of(description.dtype, gate.arithmetic)});
+            folder.trial, outcome, {Precision::of(description.dtype, gate.arithmetic), granted});
         finding.failing_cases = {failing_case.text()};
         if (!options_.updates_baseline) {
           note_change(*options_.baseline, tally.group(), failing_case, finding);

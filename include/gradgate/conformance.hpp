@@ -20,10 +20,11 @@ struct ConformanceOptions {
   std::string level = "standard";
   std::optional<std::int64_t> cases = {};
   std::uint64_t seed = 1;
-  std::string arithmetic = "wide";
+  std::string arithmetic = {};  // By default as the kernels declare, up to "stepwise".
   bool strict = false;
   bool allow_declared = false;
   double timeout = 10;  // In seconds.
+  std::string products = "exact";
 };
 
 struct ConformanceResult {

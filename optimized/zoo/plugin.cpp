@@ -18,6 +18,7 @@ std::vector<Kernel>& kernels() {
     add_normalisation(list);
     add_softmax(list);
     add_linear(list);
+    add_tensor_cores(list);
     add_attention(list);
     add_pooling(list);
     add_pointwise(list);

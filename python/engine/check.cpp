@@ -109,7 +109,8 @@ SessionOptions options_of(const CheckTask& task) {
   options.seed = task.seed;
   options.cases = task.cases;
   options.seconds = task.time;
-  options.gate.arithmetic = parse_arithmetic(task.arithmetic);
+  options.gate.set_arithmetic(task.arithmetic, task.products);
+  options.gate.is_for_python = true;
   options.strict = task.strict;
   options.out = task.out;
   options.invocation.python_call = task.replay;
@@ -149,8 +150,8 @@ CheckOutcome outcome_of(const Report& report) {
     const Reached& reached = group.reached;
     outcome.groups.push_back({group.op, parse_dtype(group.dtype),
                               reached.extents.empty() ? "" : extents_text(reached),
-                              kinds_of(reached.layouts, " "), kinds_of(reached.values, " "),
-                              kinds_of(reached.options, "=")});
+                              group.arithmetic, kinds_of(reached.layouts, " "),
+                              kinds_of(reached.values, " "), kinds_of(reached.options, "=")});
   }
   for (const Finding& finding : results.findings) {
     if (!finding.known.empty() && std::ranges::count(outcome.known, finding.known) == 0)

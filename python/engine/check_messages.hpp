@@ -29,7 +29,7 @@ struct CheckTask {
   std::vector<std::string> ops, dtypes, attributes;
   ConstraintText takes;
   std::optional<std::string> case_id;
-  std::string level, arithmetic, out, baseline;
+  std::string level, arithmetic, products, out, baseline;
   std::string replay;  // See Invocation::python_call.
   std::optional<std::int64_t> cases;
   std::optional<double> time;
@@ -68,7 +68,8 @@ struct CheckFinding {
 struct CheckGroup {
   std::string op;
   DType dtype = DType::f32;
-  std::string extents;  // In words.
+  std::string extents;     // In words.
+  std::string arithmetic;  // See Group.
   std::vector<std::string> layouts, values, options;
 };
 
@@ -107,7 +108,7 @@ GRADGATE_MESSAGE(python::FurtherOutput, it.name, it.op_dtype, it.stored)
 GRADGATE_MESSAGE(python::CheckTask, it.name, it.description, it.narrowing, it.modes,
                  it.further_outputs, it.is_matching, it.crash_log, it.ops, it.dtypes, it.attributes,
                  it.takes, it.case_id, it.level, it.arithmetic, it.out, it.cases, it.time, it.seed,
-                 it.strict, it.plugin, it.baseline, it.update_baseline, it.replay)
+                 it.strict, it.plugin, it.baseline, it.update_baseline, it.replay, it.products)
 GRADGATE_MESSAGE(python::RecordQuery, it.attributes, it.types, it.values)
 GRADGATE_MESSAGE(python::Recording, it.graph, it.refusal, it.is_for_one_case)
 GRADGATE_MESSAGE(Mismatch, it.index, it.got, it.expected, it.bound)
@@ -116,7 +117,8 @@ GRADGATE_MESSAGE(Finding, it.op, it.verdict, it.check, it.evidence, it.case_id, 
 GRADGATE_MESSAGE(python::FoundInput, it.name, it.values, it.strides, it.offset)
 GRADGATE_MESSAGE(python::CheckFinding, it.finding, it.dtype, it.trigger, it.attributes, it.inputs,
                  it.is_further)
-GRADGATE_MESSAGE(python::CheckGroup, it.op, it.dtype, it.extents, it.layouts, it.values, it.options)
+GRADGATE_MESSAGE(python::CheckGroup, it.op, it.dtype, it.extents, it.layouts, it.values, it.options,
+                 it.arithmetic)
 GRADGATE_MESSAGE(python::CheckOutcome, it.passed, it.counts, it.groups, it.unchecked, it.findings,
                  it.known)
 

@@ -95,7 +95,7 @@ void draw_values_around(Op& op, const ExampleInputs& inputs, const GraphSource& 
   for (std::size_t index = 0; index < inputs.size(); ++index) {
     OperandRule& rule = op.inputs[first + index];
     const Tensor& example = inputs[index].values;
-    rule.is_drawn_dense = inputs[index].is_state;
+    rule.is_drawn_dense = inputs[index].is_state || inputs[index].keeps_values;
     rule.plain_values = {Distribution::example};
     if (inputs[index].keeps_values || op.cases.example->is_alone ||
         example.dtype() == DType::boolean)

@@ -207,7 +207,7 @@ def test_a_mask_parameter_gets_every_kind_of_mask():
         (lambda x: torch.tanh(x).double(), "gave y as float64"),
         (lambda x: torch.tanh(x).flatten(), "and not as float32"),
         (lambda x: None, "gave NoneType for y"),
-        (lambda x: torch.tanh(x).detach(), "does not require grad"),
+        (lambda x: torch.tanh(x).detach(), "autograd gave None for dx"),
         (lambda x: x.detach().tanh_(), "is an input, and was changed"),
     ],
 )

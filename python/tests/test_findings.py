@@ -39,7 +39,7 @@ def require(letter):
 def test_every_known_failure_has_a_script():
     entries = json.loads(BASELINE.read_text())["known_failures"]
     labels = {entry["reason"].partition(":")[0] for entry in entries if not entry.get("skip")}
-    assert labels == SCRIPTS.keys() - {"P10"}  # Only check() freezes inputs.
+    assert labels == SCRIPTS.keys() - {"P10", "P12"}  # Only check() finds these.
 
 
 @pytest.mark.parametrize("label", SCRIPTS)

@@ -1,6 +1,7 @@
 """check(kernel, reference=function): bounds that are derived from the user's own function."""
 
 import copy
+import importlib
 import json
 import os
 import shutil
@@ -153,12 +154,68 @@ def test_indices_stay_within_their_axis_and_keep_the_ignored_value():
     assert min(seen)[0] == -100 and max(seen)[0] > 9
 
 
-def test_integers_that_python_reads_keep_their_values():
-    def reference(x, lengths):
-        return torch.stack([part.sum(0) for part in x.split(lengths.tolist())])
+@pytest.mark.parametrize(
+    ("reference", "integers"),
+    [
+        (lambda x, given: torch.stack([part.sum(0) for part in x.split(given.tolist())]), [1, 2]),
+        (lambda x, given: x[given].sum(0), [True, False, True]),
+        (lambda x, given: torch.zeros_like(x).index_put((given,), x), [2, 0, 1]),
+    ],
+)
+def test_integers_with_a_structure_keep_their_values(reference, integers):
+    result = check(reference, reference, randn(3, 4), torch.tensor(integers))
+    assert result and "only with the example's given" in str(result)
 
-    result = check(reference, reference, randn(9, 4), torch.tensor([2, 3, 4]), cases=20)
-    assert result and "only with the example's lengths" in str(result)
+
+def test_an_empty_example_is_refused():
+    for fuzz in True, False:
+        with pytest.raises(ValueError, match="a is empty"):
+            check(torch.add, times, randn(0, 4), randn(4), fuzz=fuzz)
+
+
+def test_parameters_that_the_reference_closes_over_are_named_as_not_judged():
+    layer = torch.nn.Linear(4, 3)
+    with pytest.warns(UserWarning, match=r"shape \[3\], \[3, 4\] that the reference closes over"):
+        assert check(lambda x: layer(x), lambda x: layer(x), randn(2, 4), fuzz=False)
+
+
+def test_noise_in_a_gradient_that_is_all_zeros_is_no_failure():
+    def kernel(a, b):
+        return (a * 3 * (b - b.detach() + 1)) / 3 - a * (b - b.detach())
+
+    with pytest.warns(UserWarning, match="imprecise"):
+        result = check(kernel, lambda a, b: a * 1.1 / 1.1 + 0 * b, randn(50), randn(50), fuzz=False)
+    assert result and result.counts["imprecise"]
+
+
+class Checkpointed(torch.nn.Linear):
+    def forward(self, x):
+        return torch.utils.checkpoint.checkpoint(super().forward, x, use_reentrant=False)
+
+
+def test_modules_that_run_again_in_the_backward_or_give_sparse_gradients():
+    importlib.import_module("torch.utils.checkpoint")
+    assert check(Checkpointed(4, 3), torch.nn.Linear(4, 3), randn(2, 4), cases=10)
+    assert check(
+        torch.nn.Embedding(9, 4, sparse=True),
+        torch.nn.Embedding(9, 4),
+        torch.tensor([1, 1, 5]),
+        cases=10,
+    )
+
+
+def test_a_wrong_scale_in_bf16_attention_is_seen_in_the_norm_of_the_errors():
+    inputs = [randn(2, 3, 40, 16).bfloat16() for _ in range(3)]
+    assert check(fused.flash_attention, fused.plain_attention, *inputs, fuzz=False)
+    assert failures(
+        check(
+            lambda q, k, v: fused.flash_attention(q * 1.1, k, v),
+            fused.plain_attention,
+            *inputs,
+            fuzz=False,
+            backward=False,
+        )
+    )
 
 
 def test_a_branch_on_values_is_followed_in_each_case():
@@ -315,9 +372,9 @@ def test_a_small_bias_in_bf16_is_seen_in_the_whole_tensor():
     inputs = [one.bfloat16() for one in pair.inputs()]
     assert check(pair.kernel, pair.reference, *inputs, fuzz=False)
     result = check(
-        spoiled.with_scaled_outputs(pair.kernel, 1.04), pair.reference, *inputs, fuzz=False
+        spoiled.with_scaled_outputs(pair.kernel, 1.02), pair.reference, *inputs, fuzz=False
     )
-    assert "as a whole it is 4" in failures(result)[0].message.replace("3.9", "4")
+    assert failures(result)[0].message.startswith("y: as a whole it is")
 
 
 def test_a_cast_permits_a_rounding_and_lower_precision_without_one_fails():

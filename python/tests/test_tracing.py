@@ -52,6 +52,9 @@ FUNCTIONS = {
     "views": lambda x: torch.cat(
         [x.unfold(2, 2, 2).flatten(), x.diagonal(1, 1, 2).flatten(), x.roll(2, 1).tril().flatten()]
     ),
+    "bags": lambda x: [
+        nn.embedding_bag(INDEX, x[0], mode=mode, padding_idx=1) for mode in ("mean", "max")
+    ],
     "writes": written,
     "norms": lambda x: (nn.layer_norm(x, (5,), x[0, 0]), nn.group_norm(x, 2), nn.instance_norm(x)),
     "attention": lambda x: nn.scaled_dot_product_attention(x, x.flip(0), x.sin(), is_causal=True),

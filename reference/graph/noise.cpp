@@ -37,13 +37,15 @@ void Noise::add(const Roundings& sizes, const double* values, std::int64_t first
   const std::uint64_t choice = random_bits(~key_, first);
   const double* draws = uniform_draws() + choice % kWindows;
   const double sign = choice >> 63 == 0 ? 1 : -1;
+  const double scale = 1 + sizes.of_all * static_cast<double>(bits(-2)) * 0x1p-63;
   vectorised([=, key = key_] {
-    const auto move = [sizes, sign, key](Doubles value, Doubles sums, Doubles own) {
+    const auto move = [sizes, sign, key, scale](Doubles value, Doubles sums, Doubles own) {
       const Doubles magnitude = magnitudes_of(value);
       const Doubles error = sizes.relative * magnitude +
                             kept_where(value != 0, all_lanes(sizes.absolute)) +
                             sizes.of_sums * sums;
-      const Doubles result = value + error * (kScale * (sign * own + shared_draws(value, key)));
+      const Doubles result =
+          value * scale + error * (kScale * (sign * own + shared_draws(value, key)));
       return magnitude < HUGE_VAL ? Doubles(Flags(result) | (magnitude > sizes.largest)) : value;
     };
     const double* sums = (sizes.sums == nullptr ? values : sizes.sums) + first;

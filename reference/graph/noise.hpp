@@ -11,6 +11,7 @@ namespace gradgate::graph {
 // The sizes of the errors in one step, each as its largest.
 struct Roundings {
   double relative = 0, absolute = 0;
+  double of_all = 0;   // A relative error that every element has alike.
   double of_sums = 0;  // Times each element's entry in `sums`, if there are any.
   const double* sums = nullptr;
   double largest = HUGE_VAL;  // A finite value past this becomes NaN.

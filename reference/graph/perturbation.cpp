@@ -204,16 +204,22 @@ Roundings Perturbation::roundings_of(std::size_t index, const ErrorModel& model)
   const Node& node = graph_.nodes[index];
   const double scale = magnification_;
   Roundings sizes{model.roundoff, model.wide_underflow + model.underflow * model.roundoff};
+  // A kernel's own steps round to 16 bits no more often than all of these do.
+  if (model.bound != Bound::expected && model.roundoff >= unit_roundoff(DType::f16))
+    sizes.relative /= kLimitSafetyFactor;
   if (!model.has_unlimited_range) sizes.largest = model.largest;
   if (node.primitive == Primitive::input) sizes = {model.sum_roundoff};
-  if (is_function(node.primitive)) {
+  if (is_function(node.primitive) && model.function_roundoff > model.roundoff) {
     sizes.relative =
         std::max(sizes.relative, kTypicalShareOfFunctionError * model.function_roundoff);
   }
   // Formulas such as 1 - y lose a small exponential beside 1.
   const bool saturates = node.primitive == Primitive::exp || node.primitive == Primitive::sigmoid;
-  if (saturates && model.bound != Bound::expected)
-    sizes.absolute += kLimitSafetyFactor * unit_roundoff(compute_type(dtype_));
+  if (saturates && model.bound != Bound::expected) {
+    sizes.absolute += is_added_to_constant_[index]
+                          ? model.roundoff
+                          : kLimitSafetyFactor * unit_roundoff(compute_type(dtype_));
+  }
   sizes.relative *= scale;
   sizes.absolute *= scale;
   if (node.primitive == Primitive::round) {
@@ -227,8 +233,14 @@ Roundings Perturbation::roundings_of(std::size_t index, const ErrorModel& model)
   const double terms = sums->second.terms;
   const double drift = model.bound == Bound::expected ? 0 : terms / (kDriftDivisor * kDriftDivisor);
   sizes.of_sums = scale * model.sum_roundoff * std::sqrt(1 + drift);
-  if (node.primitive == Primitive::product)
+  if (node.primitive == Primitive::product) {
+    // Cut factors and truncated sums all err toward zero. The bound is eight times this size.
+    constexpr double kShareOfWorst = 0.25;
     sizes.of_sums += scale * model.product_roundoff / std::sqrt(terms);
+    sizes.of_all =
+        scale * kShareOfWorst *
+        (model.product_roundoff + model.truncation_of_each_term * terms * model.sum_roundoff);
+  }
   sizes.sums = sums->second.squares.data();
   return sizes;
 }
@@ -242,8 +254,13 @@ bool Perturbation::is_saved(const Node& reader, const View& operand) const {
 
 void Perturbation::keep_saved_values() {
   readers_.resize(graph_.nodes.size());
+  is_added_to_constant_.resize(graph_.nodes.size());
   for (const Node& node : graph_.nodes) {
     for (const View& operand : node.operands) ++readers_[operand.node];
+    for (std::size_t place = 0; node.primitive == Primitive::add && place < 2; ++place) {
+      if (natures_[node.operands[1 - place].node] == fixed)
+        is_added_to_constant_[node.operands[place].node] = true;
+    }
   }
   std::vector<bool> is_kept(graph_.nodes.size());
   std::size_t end = 0;

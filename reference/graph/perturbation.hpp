@@ -64,7 +64,8 @@ class Perturbation {
   Buffers<double> exact_outputs_;
   Buffers<double> mirrored_;  // In this run: saved values, with their errors reversed.
   std::vector<int> readers_;  // Counted once the limit is asked for.
-  Buffers<double> seen_;      // Scratch, for the operands of one node.
+  std::vector<bool> is_added_to_constant_;  // Likewise.
+  Buffers<double> seen_;                    // Scratch, for the operands of one node.
   std::map<std::size_t, SumSizes> sums_;
   std::multimap<std::int64_t, Buffer<double>> spare_;  // By size.
   std::int64_t longest_sum_ = 0;

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <list>
+#include <numeric>
 
 #include "reference/core/recipe.hpp"
 #include "reference/graph/perturbation.hpp"
@@ -35,6 +36,7 @@ Buffer<double> as_doubles(const Buffer<Real>& values) {
 struct Scatter {
   Buffer<double> squares;
   std::vector<double> along;  // The squares of their products with the exact values, by Slices.
+  std::vector<double> norms;
 };
 
 class SampledCase {
@@ -107,31 +109,59 @@ class SampledCase {
   void add_errors(std::size_t output, const Buffer<double>& moved, Scatter& scatter) const {
     const double* exact = runs_.exact_outputs()[output].data();
     const double scale = 1 / runs_.magnification();
+    double total = 0;
     const std::vector<double> along =
         Slices(graph_->outputs[output].view.shape)
-            .sums([exact, scale, values = moved.data(),
+            .sums([&total, exact, scale, values = moved.data(),
                    squares = scatter.squares.data()](std::int64_t index) {
               const double error =
                   values[index] == exact[index] ? 0 : (values[index] - exact[index]) * scale;
               squares[index] += error * error;
+              total += error * error;
               return error * exact[index];
             });
+    scatter.norms.push_back(std::sqrt(total));
     for (std::size_t slice = 0; slice < along.size(); ++slice)
       scatter.along[slice] += along[slice] * along[slice];
   }
 
   // Another algorithm may have rounding noise where this one has an exact zero.
-  static double floor_of(const Buffer<double>& squares) {
+  // This is the median over the elements that are not zero, or NaN if it meets none.
+  double floor_of(const std::vector<Scatter>& scatters, std::size_t output) const {
     constexpr std::int64_t kMostSampled = 4099;
-    std::vector<double> some;
+    const Buffer<double>&squares = scatters[output].squares, &exact = runs_.exact_outputs()[output];
+    if (!is_real(graph_->outputs[output].dtype)) return 0;
+    std::vector<double> some, swamped;
     for (std::int64_t step = 0; step < std::min(squares.size(), kMostSampled); ++step) {
-      const double one =
-          squares[squares.size() > kMostSampled ? random_bits(0, step) % squares.size() : step];
-      if (one > 0 && is_bounded(one)) some.push_back(one);
+      const auto index = static_cast<std::int64_t>(
+          squares.size() > kMostSampled ? random_bits(0, step) % squares.size() : step);
+      if (exact[index] == 0 || !is_bounded(squares[index])) continue;
+      (squares[index] < exact[index] * exact[index] ? some : swamped).push_back(squares[index]);
     }
+    // An error as large as its value may be that of a tie, and no measure of rounding.
+    if (some.empty()) some = std::move(swamped);
     const auto middle = some.begin() + std::ssize(some) / 2;
     std::ranges::nth_element(some, middle);
-    return some.empty() ? 0 : *middle;
+    return some.empty() ? std::nan("") : *middle;
+  }
+
+  // An output that is all zeros has no scale of its own, so it takes the others'.
+  double limit_floor_of(const std::vector<Scatter>& scatters, std::size_t output) const {
+    double floor = floor_of(scatters, output);
+    if (!std::isnan(floor)) return floor;
+    for (std::size_t other = 0; other < scatters.size(); ++other)
+      floor = std::fmax(floor, floor_of(scatters, other));
+    return std::fmax(floor, 0);
+  }
+
+  // Where every step rounds to 16 bits, so many roundings add up that the error's norm hardly
+  // varies.
+  static double bound_on_norm(const std::vector<double>& norms) {
+    constexpr double kLeastFactor = 3;
+    const double mean = std::reduce(norms.begin(), norms.end()) / kRuns;
+    double squares = 0;
+    for (const double norm : norms) squares += (norm - mean) * (norm - mean);
+    return std::max(kLeastFactor * mean, mean + bound_from(squares));
   }
 
   template <class Real>
@@ -142,9 +172,9 @@ class SampledCase {
       const Scatter& scatter = scatters[output];
       Floor floor;
       if (evaluation.model.bound != Bound::expected) {
-        floor = {floor_of(scatter.squares), kUnbounded};
+        floor = {limit_floor_of(scatters, output), kUnbounded};
       } else if (evaluation.tier == Tier::screen && scatter.squares.size() >= kFewestToRaise) {
-        floor = {kRaisedShareOfMedian * floor_of(scatter.squares), kMostRaise};
+        floor = {kRaisedShareOfMedian * std::fmax(floor_of(scatters, output), 0), kMostRaise};
       }
       send_elements(outputs[output], scatter.squares, floor, *sinks[output]);
       if (runs_.is_exact(output) || !is_real(graph_->outputs[output].dtype)) continue;
@@ -155,6 +185,11 @@ class SampledCase {
       // A function may err one way over its whole domain. A 16-bit one is an f32 one, rounded.
       const ErrorModel& model = evaluation.model;
       bounds.shared_error = model.function_roundoff > model.roundoff ? model.function_roundoff : 0;
+      if (model.roundoff >= unit_roundoff(DType::f16)) {
+        bounds.norm =
+            std::hypot(bound_on_norm(scatter.norms),
+                       std::sqrt(floor.squares / kRuns * static_cast<double>(values.size())));
+      }
       sinks[output]->accept_slices(bounds);
     }
   }

@@ -53,6 +53,8 @@ struct ErrorModel {
   bool independent_terms = false;
   // Long sums may run on tensor cores, whose truncating additions give a biased error on any data.
   bool has_truncating_sums = false;
+  // For an op of products: the share of a rounding that each of their terms is expected to lose.
+  double truncation_of_each_term = 0;
   // Assume that no intermediate overflows.
   bool has_unlimited_range = false;
 

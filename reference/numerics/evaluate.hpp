@@ -24,7 +24,7 @@ struct Evaluation {
   // moved them, in spacings of their type.
   std::vector<const Tensor*> results;
   double stored_spacings = 0;
-  int screen_runs = 0;  // For the screen of a sampled bound.
+  int screen_runs = 3;  // For the screen of a sampled bound.
 };
 
 // Sends each output to its sink, which may be null.

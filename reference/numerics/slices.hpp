@@ -2,6 +2,7 @@
 // small for any element's bound adds up over them.
 #pragma once
 
+#include <cmath>
 #include <span>
 #include <vector>
 
@@ -54,6 +55,7 @@ struct SliceBounds {
   std::vector<double> errors;      // By slice.
   double floor = 0;                // An error that each element may have, apart from the others.
   double shared_error = 0;         // A relative error that all may have alike.
+  double norm = HUGE_VAL;          // A bound on the norm of all the errors.
 };
 
 }  // namespace gradgate

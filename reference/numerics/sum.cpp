@@ -24,7 +24,8 @@ double summation_error(const TermStatistics& terms, double total_magnitude,
 
   auto roundings = static_cast<double>(terms.count - 1);
   if (model.bound == Bound::expected) {
-    roundings = std::min(roundings, 2 * std::sqrt(static_cast<double>(terms.count)));
+    const auto count = static_cast<double>(terms.count);
+    roundings = std::min(roundings, 2 * std::sqrt(count) + model.truncation_of_each_term * count);
   }
   // If the magnitudes overflow a double, use the errors: each is at least one rounding of its term.
   if (!is_bounded(terms.magnitudes)) return roundings * terms.errors;

@@ -43,7 +43,8 @@ int default_jobs() {
 }
 
 Gate gate_of(const Arguments& arguments) {
-  Gate gate{parse_arithmetic(arguments.arithmetic), arguments.allows_declared};
+  Gate gate{.allows_liberties = arguments.allows_declared};
+  gate.set_arithmetic(arguments.arithmetic, arguments.products);
   gate.timeout_seconds = arguments.timeout_seconds.value_or(gate.timeout_seconds);
   if (arguments.memory_mebibytes) gate.memory_limit = *arguments.memory_mebibytes << 20;
   return gate;

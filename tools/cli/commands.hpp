@@ -30,7 +30,7 @@ struct Arguments {
   std::string shape;
   ConstraintText takes;
   std::string level = "standard";
-  std::string arithmetic = "wide";
+  std::string arithmetic, products;
   std::string out;
   std::optional<std::string> seed;
   std::optional<std::int64_t> cases;

@@ -80,8 +80,13 @@ void add_gate_options(CLI::App& command, Arguments& arguments) {
   command.add_flag("--strict", arguments.strict, "Also fail on imprecise results");
   command
       .add_option("--arithmetic", arguments.arithmetic,
-                  "The loosest class accepted in 16-bit types: wide (default), stepwise, narrow")
+                  "The loosest class accepted in 16-bit types: wide, stepwise or narrow (default: "
+                  "as declared, up to stepwise)")
       ->type_name("CLASS");
+  command
+      .add_option("--products", arguments.products,
+                  "How f32 factors are multiplied: exact (default) or tf32")
+      ->type_name("KIND");
   add_memory_option(command, arguments);
   add_out_option(command, arguments);
 }

@@ -54,5 +54,6 @@ void add_pointwise(std::vector<Kernel>& kernels);
 void add_pooling(std::vector<Kernel>& kernels);
 void add_reduction(std::vector<Kernel>& kernels);
 void add_softmax(std::vector<Kernel>& kernels);
+void add_tensor_cores(std::vector<Kernel>& kernels);
 
 }  // namespace gradgate::zoo

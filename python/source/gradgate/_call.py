@@ -94,12 +94,12 @@ def exception_text(error: BaseException) -> str:
 
 
 def declaration(backend: Backend, op: str, dtype: str) -> dict[str, Any] | None:
-    """The strictest one, if the backend has the op."""
+    """None unless the backend has the op. Frameworks round after each step in 16-bit types."""
     liberties = {"truncating_stores": False, "tf32_products": False, "function_ulps": 4}
     habits = {"has_atomics": backend.has_atomics(op), "works_in_place": False}
     takes = {"shapes": "", "sizes": "", "attributes": "", "is_dense_only": False}
     return (
-        {"arithmetic": "wide", "liberties": liberties, "takes": takes, **habits}
+        {"arithmetic": "stepwise", "liberties": liberties, "takes": takes, **habits}
         if backend.has(op, dtype)
         else None
     )

@@ -84,11 +84,12 @@ def replay_arguments(
         "framework": framework,
         "device": str(options.device or "cpu"),
         "arithmetic": options.arithmetic,
+        "products": options.products,
     }
     words += [
         f"{name}={value!r}"
         for name, value in settings.items()
-        if value not in ("torch", "cpu", "wide")
+        if value not in ("torch", "cpu", "stepwise", "exact")
     ]
     given: dict[str, Any] = {"attributes": dict(attributes), "overwrites": list(options.overwrites)}
     if any(checked.matches.values()):  # Outputs are matched on cases of this shape.

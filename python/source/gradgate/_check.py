@@ -35,7 +35,8 @@ def check(
     cases: int | None = None,
     time: float | None = None,
     seed: int = 1,
-    arithmetic: str | None = None,
+    arithmetic: str = "stepwise",
+    products: str = "exact",
     atomics: bool = False,
     strict: bool = False,
     case: str | None = None,
@@ -67,7 +68,7 @@ def check(
             "numpy" given a backward.
         device: By default that of the inputs, or the CPU.
         dtypes: One type or several, by name or as the framework's own. By default that of the
-            inputs, or float32.
+            inputs, or float32. With a reference, a mapping gives each input its own.
         shape: Of the first input. Each extent is a number, a range, a list, or None for any.
         shapes: Names for the axes of the leading inputs, as in "B H L E, B H L E". Axes of one
             name are equal. A number stands for itself, "_" for any extent and "..." for any axes.
@@ -77,8 +78,8 @@ def check(
         overwrites: The inputs that the function may destroy, and "dy" for upstream gradients.
         cases: For each direction and type. By default the level's, or as many as time allows.
         time: Seconds to generate cases for. Shrinking comes on top.
-        arithmetic: The loosest class accepted in 16-bit types: "wide", "stepwise" or "narrow". By
-            default "stepwise" for a reference, and "wide" for an op.
+        arithmetic: The loosest class accepted in 16-bit types: "wide", "stepwise" or "narrow".
+        products: "tf32" lets a kernel cut the f32 factors of its matrix products to 11 bits.
         atomics: Whether repeated calls may differ in their rounding.
         strict: Whether imprecise results fail too.
         case: A finding's case id, to run in place of generated cases.
@@ -111,7 +112,8 @@ def check(
         cases=cases,
         time=time,
         seed=seed,
-        arithmetic=arithmetic or ("wide" if op else "stepwise"),
+        arithmetic=arithmetic,
+        products=products,
         atomics=atomics,
         strict=strict,
         case=case,
@@ -139,6 +141,10 @@ def check(
         result, error = session.check_against(function, reference, inputs, kwargs, fuzz, options)
     for text in result.left_out if result else ():
         warnings.warn(f"gradgate did not judge {text}", stacklevel=2)
+    if result and result.findings and not fuzz:
+        warnings.warn(
+            f"gradgate found an imprecise result: {result.findings[0].message}", stacklevel=2
+        )
     if raise_exception and not result:
         raise CheckError(result) from error
     return result

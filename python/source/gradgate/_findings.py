@@ -284,6 +284,10 @@ def result_of(
     dtypes = dict.fromkeys(group.dtype for group in results.groups)
     summary = [f"{' and '.join(ops)} in {', '.join(dtypes)}: {counts}" if ops else "no case ran"]
     summary += [f"reached {group.extents}" for group in results.groups[:1] if group.extents]
+    classes = {group.arithmetic for group in results.groups if group.dtype.endswith("16")}
+    if classes and passed:
+        loosest = next((one for one in ("narrow", "stepwise") if one in classes), "wide")
+        summary.append(f"in 16 bits it meets {loosest} arithmetic")
     summary += [*notes, *(f"known failure: {reason}" for reason in results.known)]
     summary += [f"not judged: {text}" for text in left_out]
     summary += [f"not checked: {reason}" for reason in unchecked]

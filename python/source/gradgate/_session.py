@@ -31,6 +31,7 @@ class Options:
     time: float | None
     seed: int
     arithmetic: str
+    products: str
     atomics: bool
     strict: bool
     case: str | None
@@ -40,7 +41,16 @@ class Options:
 
     def task(self, crash_log: int) -> dict[str, Any]:
         """The engine's task, but for what depends on the function."""
-        names = "level", "cases", "time", "seed", "arithmetic", "strict", "update_baseline"
+        names = (
+            "level",
+            "cases",
+            "time",
+            "seed",
+            "arithmetic",
+            "products",
+            "strict",
+            "update_baseline",
+        )
         return {name: getattr(self, name) for name in names} | {
             "case_id": self.case,
             "out": os.fsdecode(self.out or ""),
@@ -70,6 +80,8 @@ def dtype_name(dtype: Any) -> str:
 def dtypes_of(dtypes: Any, case: str | None = None) -> list[str]:
     if case is not None:
         return case.split(":")[2:3]  # The engine refuses an id that has none.
+    if isinstance(dtypes, Mapping):
+        raise TypeError("dtypes names a type for each input, which needs a reference")
     listed = list(dtypes) if isinstance(dtypes, list | tuple | set) else [dtypes]
     if not listed:
         raise ValueError("dtypes names no type")

@@ -57,7 +57,8 @@ def study(entry: Any, most_samples: int) -> tuple[str, list[str], str]:
         try:
             result = check(function, function, sample)
         except Exception as error:
-            problems.setdefault("refused", repr(error))
+            if "is empty" not in str(error):
+                problems.setdefault("refused", repr(error))
             continue
         if result.counts["fail"]:
             problems.setdefault(

@@ -64,7 +64,7 @@ def strided(values, strides, offset):
         return str(value.dtype).removeprefix("torch.") if torch.is_tensor(value) else None
 
     def copy(self, result: Any, operand: Operand) -> None:
-        view(operand, whole_buffer(operand)).copy_(result.detach())
+        view(operand, whole_buffer(operand)).copy_(result.detach().to_dense())
 
     def values_of(self, tensor: Any) -> NDArray[numpy.float64]:
         return numpy.array(tensor.detach().cpu().double().numpy())
@@ -123,9 +123,15 @@ def strided(values, strides, offset):
         if not pairs:
             return [None] * len(wanted)
         results, weights = zip(*pairs, strict=True)
-        return list(
-            torch.autograd.grad(results, leaves, weights, allow_unused=True, create_graph=is_nested)
-        )
+        try:
+            return list(
+                torch.autograd.grad(
+                    results, leaves, weights, allow_unused=True, create_graph=is_nested
+                )
+            )
+        except RuntimeError as error:
+            decline_if("use_reentrant" in str(error), "a checkpoint needs use_reentrant=False")
+            raise
 
     def backward(
         self, function: Function, inputs: Sequence[Any], wanted: Sequence[int], upstream: Any

@@ -1,19 +1,24 @@
 """The tensors of a user's example call, and calls with others in their places."""
 
+import contextlib
 import inspect
+import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy
 import torch
+from torch.nn.utils.stateless import _reparametrize_module
 
 from .._nesting import Keys, holds, leaves_of, replaced
 from .._problems import is_jax_array
+from .._session import dtype_name
 from .._wire import REAL_TYPES
 
 LARGEST_RANK = 8
+MOST_ELEMENTS = 1 << 27  # A case of more passes the engine's limit on memory.
 USUAL_EXTENT = 16
 TYPES = (*REAL_TYPES, "int64", "int32", "int16", "int8", "uint8", "bool")
 
@@ -58,6 +63,7 @@ class Input:
     )
     has_gradient: bool = False
     asks_for_gradient: bool = True  # Otherwise the kernel need not give one.
+    is_buffer: bool = False
     keeps_values: bool = False
     axes: list[str] = field(default_factory=list)  # "" for one whose extent stays.
 
@@ -144,12 +150,21 @@ class Example:
     def _add(self, name: str, value: Any, **place: Any) -> Input:
         if not torch.is_tensor(value):
             self.framework = "jax" if is_jax_array(value) else "numpy"
-        elif value.layout != torch.strided or value.is_nested or torch.nn.parameter.is_lazy(value):
+        elif (
+            value.layout != torch.strided
+            or value.is_nested
+            or value.is_meta
+            or torch.nn.parameter.is_lazy(value)
+        ):
             raise TypeError(f"{name} is not a dense tensor with values")
         if dtype_of(value) not in TYPES or value.ndim > LARGEST_RANK:
             raise TypeError(
                 f"{name} is {dtype_of(value)} {list(value.shape)}; "
                 f"inputs have at most 8 axes and one of the types {', '.join(TYPES)}"
+            )
+        if math.prod(value.shape) > MOST_ELEMENTS:
+            raise ValueError(
+                f"{name} has shape {list(value.shape)}, past the limit of 2^27 elements"
             )
         tensor = as_tensor(value)
         self.inputs.append(
@@ -168,12 +183,24 @@ class Example:
                     asks_for_gradient=ours[name].requires_grad and its[other].requires_grad,
                 )
                 if kind == "buffers":
+                    added.is_buffer = True
                     # A mask or a table stays. Fresh running statistics would hide a fault.
                     is_fresh = added.has_gradient and added.tensor.unique().numel() == 1
                     added.has_gradient, added.keeps_values = (
                         False,
                         not (is_fresh and added.tensor.numel() > 1),
                     )
+
+    def convert(self, dtypes: Mapping[str, Any]) -> None:
+        inputs = {one.name: one for one in self.inputs}
+        for name, dtype in dtypes.items():
+            if name not in inputs:
+                raise ValueError(f"dtypes names {name!r}, and not one of {', '.join(inputs)}")
+            tensor = inputs[name].tensor
+            kinds = REAL_TYPES if tensor.is_floating_point() else TYPES[len(REAL_TYPES) :]
+            if dtype_name(dtype) not in kinds:
+                raise ValueError(f"dtypes gives {name} {dtype}, and not one of {', '.join(kinds)}")
+            inputs[name].tensor = tensor.to(getattr(torch, dtype_name(dtype)))
 
     @property
     def dtype(self) -> str:
@@ -226,17 +253,29 @@ class Example:
         args, kwargs = replaced(self._arguments, changes)
         return args, kwargs
 
-    def call(self, function: Any, tensors: Sequence[Any], is_kernel: bool) -> tuple[Any, list[Any]]:
-        """The result, and the inputs as they are afterwards. A module's own state is left alone."""
-        args, kwargs = self.arguments(tensors)
+    @contextlib.contextmanager
+    def state_in(self, function: Any, tensors: Sequence[Any], is_kernel: bool) -> Iterator[None]:
+        """Lends a module these parameters and buffers. Its own are left alone."""
         if not isinstance(function, torch.nn.Module):
-            return function(*args, **kwargs), list(tensors)
-        names = [one.states[is_kernel] if one.states else "" for one in self.inputs]
-        state = {name: tensor for name, tensor in zip(names, tensors, strict=True) if name}
-        state = {
-            name: own.clone() for name, own in function.named_buffers() if name not in state
-        } | state
-        result = torch.func.functional_call(function, state, tuple(args), kwargs)
-        return result, [
-            state.get(name, tensor) for name, tensor in zip(names, tensors, strict=True)
-        ]
+            yield
+            return
+        state = {name: own.clone() for name, own in function.named_buffers()}
+        state |= {
+            one.states[is_kernel]: tensor
+            for one, tensor in zip(self.inputs, tensors, strict=True)
+            if one.states
+        }
+        with _reparametrize_module(function, state, tie_weights=True):
+            yield
+
+    def call(self, function: Any, tensors: Sequence[Any], is_kernel: bool) -> tuple[Any, list[Any]]:
+        """The result, and the inputs as they are afterwards."""
+        args, kwargs = self.arguments(tensors)
+        with self.state_in(function, tensors, is_kernel):
+            result = function(*args, **kwargs)
+            return result, [
+                function.get_buffer(one.states[is_kernel])
+                if one.is_buffer and one.states
+                else tensor
+                for one, tensor in zip(self.inputs, tensors, strict=True)
+            ]

@@ -88,7 +88,7 @@ class Kernel:
         keys = wanted if all(one in found for one in wanted) else list(found)[: len(wanted)]
         if len(keys) < len(wanted):
             raise WrongResultError(
-                f"gave {len(found)} tensors, where the reference gives {len(wanted)}"
+                f"gave {type(result).__name__}, with {len(found)} of the reference's {len(wanted)} tensors"
             )
         for extra in found.keys() - keys:
             self.left_out[f"result{found[extra].path}, which the reference does not return"] = None
@@ -112,7 +112,9 @@ class Kernel:
             ]
             inputs = given[len(outputs) :]
             if self._backward is None:
-                return derived(*upstreams, *inputs)
+                # A checkpointed backward runs the module again.
+                with self._example.state_in(self._function, inputs, True):
+                    return derived(*upstreams, *inputs)
             own = [
                 self._own(one.name, tensor)
                 for one, tensor in zip(self._example.inputs, inputs, strict=True)

@@ -111,6 +111,7 @@ class Reference:
             ]
         except UnsupportedReference as error:
             raise UnsupportedReference(f"the reference uses {error}") from None
+        self.is_empty = not any(one.numel() for one in self._results(result, after))
         if not self.outputs:
             raise ValueError(
                 f"the reference returns {type(result).__name__}, with no tensor, "
@@ -121,6 +122,17 @@ class Reference:
             for leaf in leaves_of(result)
             if isinstance(leaf.value, int | float)
         ]
+        known = history(trace.inputs)
+        shapes = sorted(
+            list(node.variable.shape)
+            for node in history(leaf.value for leaf in leaves) - known
+            if hasattr(node, "variable")
+        )
+        if shapes and any(one.has_gradient for one in inputs):
+            self.left_out.append(
+                f"the gradients of the tensors of shape {', '.join(map(str, shapes[:4]))}{', ...' * (len(shapes) > 4)} "
+                "that the reference closes over; put them in inputs, or give two modules"
+            )
         self._limits = [trace.limit_of(place) for place in range(len(inputs))]
         for place, one in enumerate(inputs):
             is_structured = (trace.recorder.read | trace.recorder.graph.structured) >> place & 1

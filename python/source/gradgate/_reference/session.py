@@ -83,12 +83,19 @@ def check_against(
 ) -> tuple[CheckResult, Exception | None]:
     """The result, and the first exception that the kernel raised."""
     example = Example(reference_function, function, *example_arguments(inputs, kwargs, options))
-    dtypes = dtypes_of(options.dtypes or example.dtype, options.case)
+    if is_mixed := isinstance(options.dtypes, Mapping):
+        example.convert(options.dtypes)
+    dtypes = dtypes_of(
+        example.dtype if is_mixed or not options.dtypes else options.dtypes, options.case
+    )
     is_plugin = isinstance(function, str | os.PathLike)
     if options.order == 0:
         for one in example.inputs:
             one.has_gradient = False
     reference = Reference(reference_function, example)
+    empty = [one.name for one in example.inputs if one.tensor.numel() == 0]
+    if reference.is_empty or empty and fuzz:
+        raise ValueError(f"{(empty or ['the result'])[0]} is empty; give an example with elements")
     takes = shape_constraints(options.shape, options.shapes, options.sizes)
     example.name_axes(takes["shapes"])
     framework = open_framework(
@@ -172,12 +179,13 @@ def check_against(
         )
 
     left_out = [*reference.left_out, *kernel.left_out]
-    if not example.shares_state and any(
-        isinstance(one, torch.nn.Module) and any(True for _ in one.parameters())
-        for one in (function, reference_function)
+    if (
+        not example.shares_state
+        and isinstance(function, torch.nn.Module)
+        and any(one.requires_grad for one in function.parameters())
     ):
         left_out.append(
-            "the gradients of the module's parameters, since the other function is no module"
+            "the gradients of the kernel's parameters, since the reference is no module"
         )
     if options.order > 0 and not has_gradient:
         left_out.append("any gradient, since the reference has none")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from .graph import LOWERINGS, Graph, Operand, Value, broadcast_shape, lowers
+from .graph import LOWERINGS, Graph, Operand, UnsupportedReference, Value, broadcast_shape, lowers
 from .pointwise import scaled
 from .reductions import joined, total
 
@@ -152,7 +152,7 @@ def embedding(
     g: Graph, weight: Value, index: Value, padding: int = -1, scales_by_count: bool = False, *_: Any
 ) -> Any:
     if scales_by_count:
-        return NotImplemented
+        raise UnsupportedReference("scale_grad_by_freq, which makes the gradient no derivative")
     rows = g.gather(*by_indices(weight, [index]))
     return (
         rows

@@ -70,12 +70,37 @@ def tensors_in(value: Any) -> list[Any]:
     return found
 
 
+def embedding_bag(
+    weight: Any,
+    indices: Any,
+    offsets: Any,
+    scales: bool = False,
+    mode: int = 0,
+    is_sparse: bool = False,
+    factors: Any = None,
+    has_last: bool = False,
+    padding: int = -1,
+) -> Any:
+    """Only its first result. Padding goes to a further bag, which is then dropped."""
+    count = len(offsets) - has_last
+    bags = (torch.arange(len(indices), device=indices.device)[:, None] >= offsets).sum(1) - 1
+    rows = torch.embedding(weight, indices, scale_grad_by_freq=scales)
+    rows = rows if factors is None else rows * factors[:, None]
+    places = torch.where(indices == padding, count, bags)[:, None].expand_as(rows)
+    method = ("sum", "mean", "amax")[mode]
+    return rows.new_zeros(count + 1, rows.shape[1]).scatter_reduce(
+        0, places, rows, method, include_self=False
+    )[:count]
+
+
 @functools.cache
 def decompositions() -> dict[Any, Any]:
     own = {
         torch.ops.aten.masked_select.default: lambda x, mask: operator.getitem(
             *torch.broadcast_tensors(x, mask)
         ),
+        torch.ops.aten._embedding_bag.default: embedding_bag,
+        torch.ops.aten._embedding_bag_forward_only.default: embedding_bag,
         torch.ops.prims.copy_to.default: lambda x, source: x.copy_(source),
     }
     return dict(decomposition_table) | dict(core_aten_decompositions()) | own
@@ -273,6 +298,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc,unused-ignore]
         options = {name: one for name, one in kwargs.items() if name not in traits.outs}
         if traits.name in ("index", "_unsafe_index", "index_put", "_index_put_impl"):
             read = [read[0], self._with_masks_as_indices(read[1]), *read[2:]]
+        if traits.name.startswith("_embedding_bag"):
+            self.graph.structured |= self.sources_of(args[2])  # Offsets must rise.
         if traits.lowering is not None:
             operands = each_tensor(read, self.value_of)
             named = each_tensor(
@@ -328,7 +355,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc,unused-ignore]
     def _take_as_constant(self, op: Any, traits: Traits, arguments: Any, result: Any) -> None:
         """Integers, Python's numbers and whatever no input affects are taken from PyTorch."""
         if traits.is_random:
-            raise UnsupportedReference(f"{op}, which is random")
+            raise UnsupportedReference(f"{op}, which is random; for dropout, call eval() first")
         varies = self.sources_of(arguments)
         tensors = tensors_in(result) or tensors_in(arguments) * (result is None)
         if varies and any(one.is_floating_point() or one.is_complex() for one in tensors):

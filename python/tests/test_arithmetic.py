@@ -1,0 +1,145 @@
+"""16-bit types, mixed types and TF32: honest code passes by default, and the checks stay sharp."""
+
+import gradgate
+import pytest
+
+torch = pytest.importorskip("torch")
+functional = torch.nn.functional
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def check(function, op=None, **options):
+    return gradgate.check(function, op, **{"level": "quick", "raise_exception": False} | options)
+
+
+def swiglu(gate, up):
+    return functional.silu(gate) * up
+
+
+def test_a_chain_of_16_bit_ops_passes_and_a_stricter_class_names_the_option():
+    assert "meets stepwise" in str(result := check(swiglu, "swiglu", dtypes="bfloat16")) and result
+    strict = check(swiglu, "swiglu", dtypes="bfloat16", arithmetic="wide", backward=False)
+    assert not strict and 'arithmetic="stepwise" accepts that' in str(strict)
+    assert "truncating" not in str(strict)
+
+
+STEPWISE = {
+    "swiglu": swiglu,
+    "softmax": lambda x, axis: (x - x.logsumexp(axis, True)).exp(),
+    "mse_loss": lambda x, target: (x - target).square().mean(),
+}
+
+
+@pytest.mark.parametrize("op", STEPWISE)
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_a_bias_of_two_percent_fails_where_each_step_rounds(op, dtype):
+    def biased(*inputs, **attributes):
+        attributes = {"axis": attributes["axis"]} if op == "softmax" else {}
+        return (STEPWISE[op](*inputs, **attributes).float() * 1.02).to(inputs[0].dtype)
+
+    functions = {"softmax": lambda x, axis: biased(x, axis=axis)}
+    result = check(functions.get(op, lambda a, b: biased(a, b)), op, dtypes=dtype, backward=False)
+    assert result.findings[0].verdict == "fail"
+
+
+def test_a_16_bit_accumulator_fails_and_is_named():
+    def serial(x):
+        total = x.new_zeros(x.shape[:-1])
+        for part in x.split(8, -1):
+            total = total + part.sum(-1)
+        return total
+
+    result = check(
+        serial, reference=lambda x: x.sum(-1), inputs=torch.rand(8, 8192).bfloat16(), fuzz=False
+    )
+    assert result.findings[0].verdict == "fail"
+
+
+def cut_product(bits):
+    def cut(x):
+        return (x.contiguous().view(torch.int32) >> 23 - bits << 23 - bits).view(torch.float32)
+
+    return lambda a, b: cut(a) @ cut(b)
+
+
+@pytest.mark.parametrize(
+    "subject",
+    [
+        {"op": "matmul"},
+        {"reference": torch.matmul, "inputs": (torch.randn(5, 40), torch.randn(40, 7))},
+    ],
+)
+def test_tf32_fails_by_default_is_named_and_passes_only_when_accepted(subject):
+    options = subject | {"backward": False, "cases": 60}
+    assert 'products="tf32" accepts that' in str(result := check(cut_product(10), **options))
+    assert not result and check(cut_product(10), products="tf32", **options)
+    if "op" in subject:
+        assert not check(cut_product(7), products="tf32", **options)
+    assert not check(cut_product(4), products="tf32", **options)
+
+
+def test_each_input_of_a_reference_may_have_its_own_type():
+    seen = set()
+
+    def scaled(x, weight):
+        seen.add((x.dtype, weight.dtype))
+        return (x * weight).to(x.dtype)
+
+    inputs, dtypes = (torch.randn(4, 8), torch.randn(8)), {"x": torch.bfloat16}
+    assert check(scaled, reference=scaled, inputs=inputs, dtypes=dtypes, cases=20)
+    assert seen == {(torch.bfloat16, torch.float32)}
+
+
+def autocast_loss(x, weight):
+    with torch.autocast("cpu", torch.bfloat16):
+        return functional.cross_entropy(functional.linear(x, weight), torch.arange(2))
+
+
+def norm_in_f32(x, weight):
+    wide = x.float()
+    return weight * (wide * (wide.square().mean(-1, keepdim=True) + 1e-6).rsqrt()).to(x.dtype)
+
+
+def test_autocast_passes_against_itself_as_a_reference():
+    assert check(
+        autocast_loss,
+        reference=autocast_loss,
+        inputs=(torch.randn(2, 8), torch.randn(4, 8)),
+        fuzz=False,
+    )
+
+
+def gradcheck(function, dtype, *shapes, factor=1):
+    inputs = [torch.randn(shape).to(dtype).requires_grad_() for shape in shapes]
+    inputs[0].register_hook(lambda gradient: factor * gradient)
+    return gradgate.gradcheck(function, inputs, raise_exception=False).verdict
+
+
+def test_gradcheck_takes_its_steps_from_a_type_that_the_function_casts_to():
+    assert gradcheck(norm_in_f32, torch.float64, (2, 8), (8,)) == "pass"
+    assert gradcheck(norm_in_f32, torch.float64, (2, 8), (8,), factor=2) == "fail"
+    assert gradcheck(autocast_loss, torch.float32, (2, 8), (4, 8)) != "fail"
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_gradcheck_fails_a_zero_or_negated_16_bit_gradient_and_no_right_one(dtype):
+    def norm(x, weight):
+        return functional.rms_norm(x, (64,), weight)
+
+    assert [gradcheck(norm, dtype, (4, 64), (64,), factor=one) == "fail" for one in (1, 0, -1)] == [
+        False,
+        True,
+        True,
+    ]
+    functions = torch.floor, torch.relu, torch.abs, torch.sum, torch.sign, torch.tan, torch.prod
+    for function in (
+        *functions,
+        lambda x: (9 * x).sin(),
+        lambda x: x.amax(1),
+        lambda x: x.softmax(1),
+    ):
+        assert gradcheck(function, dtype, (4, 16)) != "fail", function
