@@ -61,7 +61,7 @@ std::string element_text(const char* kind, std::size_t operand, const Array& arr
 }
 
 std::string shape_fault(const Array& array) {
-  if (static_cast<std::size_t>(array.dtype) >= kDTypeCount) return "its dtype is unknown";
+  if (array.dtype > DType::boolean) return "its dtype is unknown, or too coarse for differences";
   try {
     if (element_count(array.shape) == std::ssize(array.values)) return "";
   } catch (const InputError& error) {

@@ -2,7 +2,8 @@
 
 add_library(gradgate_plugin_support STATIC
             support/arguments.cpp support/batch_norm_call.cpp support/call.cpp
-            support/checked_call.cpp support/flip_call.cpp support/pad_call.cpp support/view.cpp)
+            support/checked_call.cpp support/codec.cpp support/quantized.cpp
+            support/flip_call.cpp support/pad_call.cpp support/view.cpp)
 gradgate_batch(gradgate_plugin_support 8)
 target_link_libraries(gradgate_plugin_support PUBLIC gradgate_headers PRIVATE gradgate_signatures)
 set_target_properties(gradgate_plugin_support PROPERTIES

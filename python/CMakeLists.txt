@@ -20,8 +20,8 @@ install(DIRECTORY source/ DESTINATION lib/gradgate/python COMPONENT runtime
 
 if(GRADGATE_TESTS)
   set(tests ${CMAKE_CURRENT_SOURCE_DIR}/tests)
-  set(names arithmetic check check_modes constraints findings gradcheck gradcheck_nesting numpy_and_jax
-            reference tracing worker)
+  set(names arithmetic check check_modes constraints findings gradcheck gradcheck_nesting
+            numpy_and_jax quantization reference tracing worker)
   foreach(name IN LISTS names)
     add_test(NAME python.${name} COMMAND ${tests}/run ${PROJECT_BINARY_DIR} ${tests}/test_${name}.py)
   endforeach()

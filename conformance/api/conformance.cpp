@@ -33,7 +33,7 @@ SessionOptions session_options_of(const ConformanceOptions& options, const Backe
   settings.seed = options.seed;
   settings.cases = options.cases;
   settings.gate = {.allows_liberties = options.allow_declared, .timeout_seconds = options.timeout};
-  settings.gate.set_arithmetic(options.arithmetic, options.products);
+  settings.gate.set_arithmetic({options.arithmetic, options.products, options.functions});
   settings.strict = options.strict;
   settings.invocation = {library_directory().parent_path().parent_path() / "bin" / "gradgate"};
   return settings;

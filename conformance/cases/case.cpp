@@ -289,7 +289,10 @@ Trial Trial::from_recipes(Case description) {
         input.layout.is_broadcast(input.type.shape)) {
       throw InputError(op.inputs[index].name + " cannot be derived");
     }
-    trial.inputs[index] = op.cases.derive(source.attributes, trial.inputs, index);
+    Tensor derived = op.cases.derive(source.attributes, trial.inputs, index);
+    trial.inputs[index] = derived.dtype() == input.type.dtype
+                              ? std::move(derived)
+                              : Tensor(input.type, derived.values());
   }
   // Only now, so that a NaN in one derived input does not spread to the next.
   for (std::size_t index = 0; index < op.inputs.size(); ++index) {

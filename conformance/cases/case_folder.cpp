@@ -163,6 +163,9 @@ std::vector<OutputType> output_types(const CaseFile& case_file) {
 DType case_dtype(const CaseFile& case_file, const fs::path& folder, const fs::path& path) {
   const Op& op = *case_file.contents.trial.description.op;
   const Entry& first = *case_file.inputs[0];
+  if (op.inputs[0].type.kind == TypeRule::chosen && !case_file.dtype) {
+    throw InputError(path.string() + ": needs a \"dtype\", since its inputs are quantised");
+  }
   if (op.reader && !case_file.dtype) {
     if (op.dtypes.size() == 1) return op.dtypes[0];
     throw InputError(path.string() + ": needs a \"dtype\", since its inputs are files");
@@ -184,7 +187,7 @@ std::vector<std::optional<WantedType>> wanted_inputs(const Case& description) {
   if (description.is_invalid || op.reader) return wanted;
   for (std::size_t index = 0; index < wanted.size(); ++index) {
     wanted[index] = wanted_type(
-        description, op.inputs[index].type.in(description.dtype, description.attributes));
+        description, op.inputs[index].dtype_in(description.dtype, description.attributes));
   }
   return wanted;
 }

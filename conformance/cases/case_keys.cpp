@@ -65,7 +65,8 @@ class KeyCheck {
 
   // What is wrong with a top-level key, or empty.
   std::string objection(const std::string& key, const Json& value) const {
-    if (has_name(op_.attributes, key)) return meaning(key, value);
+    const bool is_version = key == "format" && value.is_number();  // Also an attribute of quantize.
+    if (!is_version && has_name(op_.attributes, key)) return meaning(key, value);
     if (std::ranges::count(kKeys, key) > 0 || std::ranges::count(kNoteKeys, key) > 0 ||
         key.starts_with('_')) {
       return "";

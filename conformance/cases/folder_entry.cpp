@@ -63,7 +63,7 @@ Entry Entry::write(const std::filesystem::path& folder, const std::string& name,
                    const Tensor& tensor) {
   std::vector<std::string> written = write_npy_files(folder, name, tensor);
   Entry entry;
-  if (written.empty() || tensor.dtype() == DType::bf16) entry.dtype = tensor.dtype();
+  if (written.empty() || !is_in_numpy(tensor.dtype())) entry.dtype = tensor.dtype();
   if (tensor.type().items) {
     entry.files = std::move(written);
   } else {

@@ -91,18 +91,26 @@ class HeaderParser {
 
 // Such as "f4", without the byte order.
 std::string type_code_of(DType dtype) {
-  const DTypeFacts& type = facts(dtype == DType::bf16 ? DType::u16 : dtype);
+  const DTypeFacts& type = facts(is_in_numpy(dtype)     ? dtype
+                                 : dtype == DType::bf16 ? DType::u16
+                                                        : DType::u8);
   return "fiub"[static_cast<int>(type.kind)] + std::to_string(type.size);
 }
 
 DType dtype_of(std::string_view code, std::optional<DType> expected) {
-  if (expected == DType::bf16 && (code == "V2" || code == "u2" || code == "i2")) return DType::bf16;
+  if (expected && !is_in_numpy(*expected)) {
+    // ml_dtypes saves E5M2 as f1, and its other types as raw data.
+    const bool is_code = code.size() == 2 && code.substr(1) == type_code_of(*expected).substr(1);
+    if (is_code &&
+        (code == "f1" || std::string_view("Vui").find(code[0]) != std::string_view::npos))
+      return *expected;
+  }
   if (code == "V2") {
     throw InputError(R"(holds raw 2-byte data; for bfloat16, give "dtype": "bf16" in case.json)");
   }
   for (std::size_t index = 0; index < kDTypeCount; ++index) {
     const auto dtype = static_cast<DType>(index);
-    if (dtype != DType::bf16 && code == type_code_of(dtype)) return dtype;
+    if (is_in_numpy(dtype) && code == type_code_of(dtype)) return dtype;
   }
   throw InputError("holds the unsupported NumPy type " + quote(code));
 }

@@ -12,12 +12,12 @@ namespace gradgate {
 
 inline constexpr std::size_t kLongestNpyHeader = 65536;
 
-// NumPy has no bfloat16, so if `expected` is bf16, 2-byte raw or integer data is read as its bits.
+// If NumPy lacks the `expected` type, raw or integer data of its size is read as its bits.
 // Otherwise the file decides the type. Throws an InputError with the cause. Never allocates more
 // than the bytes hold, whatever the header claims.
 Tensor parse_npy(std::string_view bytes, std::optional<DType> expected = std::nullopt);
 
-// All that precedes the tensor's bytes in its file. bfloat16 is written as unsigned.
+// All that precedes the tensor's bytes in its file. A type that NumPy lacks is written as unsigned.
 std::string npy_header(const TensorType& type);
 
 // Reads only the header, and checks the file's size against it.

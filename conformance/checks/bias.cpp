@@ -54,7 +54,9 @@ std::vector<Leaning> leanings_of(const Trial& trial, const RecordedOutputs& outp
       if (!std::isfinite(got) ||
           !(magnitude > std::max(kLeastOverError * right.error, facts(type.dtype).smallest_normal)))
         continue;
-      along += (got - right.value) * right.value;
+      along +=
+          (got - (is_small_float(type.dtype) ? round_to(type.dtype, right.value) : right.value)) *
+          right.value;
       squares += magnitude * magnitude;
       errors += right.error * magnitude;
     }

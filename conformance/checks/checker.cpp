@@ -192,15 +192,21 @@ const std::optional<Declaration>& Checker::declaration(const Op& op, DType dtype
 }
 
 Liberties Checker::liberties(const Op& op, DType dtype) {
-  Liberties all = declared_liberties(op, dtype);
-  all.tf32_products |= gate_.granted(op).tf32_products;
-  return all;
+  const std::optional<Declaration>& declared = declaration(op, dtype);
+  const Liberties switches = declared ? relevant_to(op, declared->switches) : Liberties();
+  return declared_liberties(op, dtype).with(gate_.granted(op)).with(switches);
 }
 
 Liberties Checker::declared_liberties(const Op& op, DType dtype) {
   const std::optional<Declaration>& declared = declaration(op, dtype);
   if (!declared || !gate_.allows_liberties) return {};
   return declared->liberties.within(gate_.most_liberties.value_or(declared->liberties));
+}
+
+bool Checker::may_vary(const Case& description) {
+  const Op& op = *description.op;
+  return declaration(op, description.dtype)->has_atomics ||
+         (op.is_random && op.is_random(description.attributes));
 }
 
 Execution Checker::call(const Trial& trial, Frame& frame, Poison poison, Timeouts& timeouts,
@@ -238,7 +244,7 @@ Outcome Checker::time(const Trial& trial, const RecordedOutputs& checked, std::u
   if (execution.is_as_earlier) return {};
   std::optional<Evidence> difference = find_difference(*description.op, checked, execution.outputs);
   if (!difference) return {};
-  if (declaration(*description.op, description.dtype)->has_atomics) {
+  if (may_vary(description)) {
     Outcome again = judge(trial, execution.outputs, gate_.arithmetic,
                           liberties(*description.op, description.dtype));
     again.outputs = std::move(execution.outputs);
@@ -256,6 +262,9 @@ Outcome Checker::check_calls(const Trial& trial, Timeouts& timeouts, Tier tier,
   const auto in_place = [](const CaseOutput& output) { return output.in_place; };
   if (!declared->works_in_place && std::ranges::any_of(description.outputs, in_place)) {
     return declined("the backend does not declare that it works in place");
+  }
+  if (!declared->takes_mixed_types && mixes_types(description.attributes)) {
+    return declined("the backend does not declare that it takes mixed types");
   }
   Frame frame = frame_of(description);
   if (description.is_invalid) {
@@ -311,13 +320,12 @@ Outcome Checker::check_outputs(const Trial& trial, const Execution& first, const
 
   std::optional<Evidence> difference = find_difference(op, first.outputs, second.outputs);
   if (!difference) return outcome;
-  if (!declaration(op, description.dtype)->has_atomics) {
+  if (!may_vary(description)) {
     return {.verdict = Verdict::fail,
             .check = Check::determinism,
             .evidence = {std::move(*difference)},
             .tested = outcome.tested};
   }
-  // With atomics the two calls may differ, so the second is judged too.
   Outcome again = judge(trial, second.outputs, gate_.arithmetic, allowed, tier, shared);
   again.outputs = second.outputs;
   return again.is_finding() ? again : outcome;
@@ -329,12 +337,12 @@ void Checker::add_gradient_check(const Trial& trial, Timeouts& timeouts, Tier ti
   const Op& forward = *find_op(catalogue_, description.op->gradient->forward).op;
   if (outcome.tested.conclusive == 0 || !declaration(forward, description.dtype)) return;
 
-  const Liberties own = liberties(*description.op, description.dtype);
-  const Liberties its = liberties(forward, description.dtype);
-  const Standard standard{Precision::of(description.dtype, Arithmetic::wide),
-                          {false, own.tf32_products || its.tf32_products,
-                           std::max(own.function_ulps, its.function_ulps)},
-                          tier};
+  Liberties either =
+      liberties(*description.op, description.dtype).with(liberties(forward, description.dtype));
+  // Differences resolve nothing beside an error that is only stated.
+  if (either.relative_error > 0 || either.absolute_error > 0) return;
+  either.truncating_stores = false;
+  const Standard standard{Precision::of(description.dtype, Arithmetic::wide), either, tier};
   std::optional<Outcome> broken;
   Frame frame;
   const Kernel kernel = [&](const Trial& dense) -> std::optional<RecordedOutputs> {

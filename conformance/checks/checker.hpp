@@ -56,6 +56,7 @@ class Checker {
 
  private:
   Outcome check_calls(const Trial& trial, Timeouts& timeouts, Tier tier, SharedEstimates* shared);
+  bool may_vary(const Case& description);  // If so, the outputs of each call are judged.
   Execution call(const Trial& trial, Frame& frame, Poison poison, Timeouts& timeouts,
                  const Execution& earlier = {});
   Outcome check_outputs(const Trial& trial, const Execution& first, const Execution& second,

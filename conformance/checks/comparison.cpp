@@ -28,9 +28,12 @@ void Comparison::accept(std::span<const Estimate> estimates) {
   const DType dtype = got_ == nullptr ? DType::f64 : got_->dtype();
   const Storage storage(dtype, settings_.stored_spacings);
   seen_ += std::ssize(estimates);
-  for (const Estimate& estimate : estimates) {
+  for (Estimate estimate : estimates) {
     // Skip a non-finite residual, since the value check already covers non-finite outputs.
     if (got_ == nullptr && !std::isfinite(estimate.value)) continue;
+    if (has_stated_error() && std::isfinite(estimate.value))
+      estimate.error +=
+          settings_.relative_error * std::fabs(estimate.value) + settings_.absolute_error;
     const double got = got_ == nullptr ? 0 : got_->get(estimate.index);
     const Deviation deviation = storage.deviation(got, estimate);
     if (!is_bounded(deviation.bound)) {
@@ -68,8 +71,8 @@ void Comparison::accept_run(const EstimateRun& estimates) {
 // A vectorised `accept` for runs whose elements are all finite and within their bounds. For any
 // other run it changes nothing and returns false.
 bool Comparison::accept_ordinary(const EstimateRun& estimates) {
-  if (got_ == nullptr || !is_real(got_->dtype()) || got_->dtype() == DType::f64 ||
-      settings_.must_be_exact) {
+  if (got_ == nullptr || !is_working_type(got_->dtype()) || got_->dtype() == DType::f64 ||
+      settings_.must_be_exact || has_stated_error()) {
     return false;
   }
   const std::int64_t count = estimates.run.count;
@@ -130,7 +133,7 @@ bool Comparison::accept_ordinary(const EstimateRun& estimates) {
 
 void Comparison::accept_slices(const SliceBounds& bounds) {
   constexpr std::int64_t kFewestElements = 4;
-  if (got_->size() < kFewestElements) return;
+  if (got_->size() < kFewestElements || has_stated_error() || is_small_float(got_->dtype())) return;
   const Slices slices(got_->shape());
   const double* right = bounds.values.data();
   const std::vector<double> got = got_->values();

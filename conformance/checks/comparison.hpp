@@ -48,6 +48,7 @@ class Comparison : public EstimateSink {
     bool must_be_exact = false;
     // If set, the reference need only compute these elements. Sorted.
     std::optional<std::vector<std::int64_t>> needed;
+    double relative_error = 0, absolute_error = 0;  // See Liberties.
   };
 
   // With no tensor, the estimates are residuals that should be zero.
@@ -80,6 +81,9 @@ class Comparison : public EstimateSink {
   double largest_error = 0;
 
  private:
+  bool has_stated_error() const {
+    return settings_.relative_error > 0 || settings_.absolute_error > 0;
+  }
   bool accept_ordinary(const EstimateRun& estimates);
   void note_loose_bound(double bound);
   void note_past_bound(const Element& element, double share, bool overflows);

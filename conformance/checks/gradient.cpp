@@ -34,11 +34,10 @@ void run_reference(const Trial& trial, const Standard& standard,
 Trial forward_trial(const Op& forward, const Trial& trial, const std::vector<Source>& sources) {
   const Case& description = trial.description;
   const GradientLink& link = *description.op->gradient;
-  Attributes attributes = forward.complete({});
-  for (const auto& [name, value] : description.attributes) {
-    if (attributes.find(name) != nullptr) attributes.set(name, value);
-  }
-  Tensors inputs(forward.inputs.size(), Tensor({compute_type(description.dtype), {0}}));
+  const Attributes attributes = forward.adopt(description.attributes);
+  Tensors inputs;
+  for (const OperandRule& input : forward.inputs)
+    inputs.emplace_back(TensorType{input.dtype_in(description.dtype, attributes), {0}});
   for (std::size_t output = 0; output < link.gradient_of.size(); ++output) {
     const std::string& name = link.gradient_of[output];
     const auto is_it = [&](const Source& one) {
@@ -136,7 +135,10 @@ class Projector : public EstimateSink {
     unset_ -= estimates.run.count;
   }
 
-  bool is_complete() const { return unset_ <= 0; }
+  // An output of a narrower type than the op's may rightly overflow.
+  bool is_complete() const {
+    return unset_ <= 0 && std::ranges::all_of(got_, [](double got) { return !std::isinf(got); });
+  }
 
  private:
   std::vector<double> got_, weights_;

@@ -127,6 +127,8 @@ class Judge {
       if (!is_compared(output)) continue;
       Comparison::Settings settings{standard_.stored_spacings(outputs_[output]->dtype()),
                                     earlier.empty() && must_be_exact(output)};
+      settings.relative_error = standard_.liberties.relative_error;
+      settings.absolute_error = standard_.liberties.absolute_error;
       if (evaluation.model.bound == Bound::drifting) settings.needed = earlier[output]->furthest();
       sinks[output] = &comparisons[output].emplace(&*outputs_[output], std::move(settings));
     }
@@ -135,10 +137,20 @@ class Judge {
     return comparisons;
   }
 
+  bool has_stated_error() const {
+    return standard_.liberties.relative_error > 0 || standard_.liberties.absolute_error > 0;
+  }
+
+  bool is_approximate() const {
+    return has_stated_error() || (standard_.liberties.transforms && op_.convolves);
+  }
+
   bool must_be_exact(std::size_t output) const {
-    if (!op_.largest_integer_sum) return false;
+    if (!op_.largest_integer_sum || is_approximate()) return false;
     const auto reach =
         op_.largest_integer_sum(trial_.description.attributes, trial_.inputs, output);
+    if (reach == 0 && mixes_types(trial_.description.attributes))
+      return false;  // A copy may round.
     const DType stored = outputs_[output]->dtype();
     int digits = facts(standard_.precision.compute).digits;
     if (is_real(stored)) digits = std::min(digits, facts(stored).digits);
@@ -212,7 +224,7 @@ class Judge {
   }
 
   std::vector<Evidence> broken_identities() const {
-    if (op_.identities.empty()) return {};
+    if (op_.identities.empty() || has_stated_error()) return {};
     Evaluation evaluation = standard_.evaluation(trial_, Bound::limit);
     const Tensor undefined;
     for (std::size_t output = 0; output < outputs_.size(); ++output) {
@@ -261,6 +273,10 @@ Evaluation Standard::evaluation(const Trial& trial, Bound bound) const {
       trial.description.op->multiply_adds) {
     model.truncation_of_each_term = kTensorCoreTruncation;
   }
+  const auto is_fp8 = [](const Tensor& input) {
+    return is_small_float(input.dtype()) && input.dtype() != DType::e8m0;
+  };
+  if (liberties.fp8_sums && std::ranges::any_of(trial.inputs, is_fp8)) model.sum_as_fp8();
   return {trial.description.attributes, trial.inputs, dtype, model, tier};
 }
 

@@ -1,55 +1,14 @@
-// The result of checking one case, and the settings that the checks use.
+// The result of checking one case.
 #pragma once
 
-#include <algorithm>
 #include <optional>
 #include <vector>
 
 #include "conformance/cases/case_folder.hpp"
+#include "conformance/checks/gate.hpp"
 #include "conformance/results/results.hpp"
-#include "reference/core/text.hpp"
-#include "reference/numerics/error_model.hpp"
 
 namespace gradgate {
-
-// What the gate's maintainer accepts.
-struct Gate {
-  Arithmetic arithmetic = Arithmetic::wide;
-  // Whether declared liberties widen the bounds. Off, so a backend cannot loosen its own test.
-  bool allows_liberties = false;
-  double timeout_seconds = 10;  // For one call; scaled by 1 + elements / ten million.
-  std::uint64_t memory_limit = kDefaultMemoryLimit;
-  std::optional<Liberties> most_liberties;  // What a baseline recorded of the backend.
-  // Whether a backend that declares `stepwise` or `narrow` is held to `stepwise`, if that is
-  // looser.
-  bool follows_declared_class = true;
-  bool accepts_tf32 = false;
-  bool is_for_python = false;
-
-  Gate for_declared(Arithmetic declared) const {
-    Gate gate = *this;
-    if (follows_declared_class)
-      gate.arithmetic = std::max(arithmetic, std::min(declared, Arithmetic::stepwise));
-    return gate;
-  }
-
-  // From the options' texts, of which an empty one leaves the default.
-  void set_arithmetic(const std::string& class_name, const std::string& products) {
-    follows_declared_class = class_name.empty();
-    if (!class_name.empty()) arithmetic = parse_arithmetic(class_name);
-    accepts_tf32 = same_ignoring_case(products, "tf32");
-    if (!accepts_tf32 && !products.empty() && !same_ignoring_case(products, "exact"))
-      throw_unknown("kind of products", products, {"exact", "tf32"});
-  }
-
-  Liberties granted(const Op& op) const {
-    return {.tf32_products = accepts_tf32 && op.multiply_adds};
-  }
-
-  std::string option_text(const std::string& name, const std::string& value) const {
-    return is_for_python ? name + "=\"" + value + "\"" : "--" + name + " " + value;
-  }
-};
 
 struct Outcome {
   Verdict verdict = Verdict::pass;

@@ -37,6 +37,9 @@ class Storage {
   // Inlined, since the call would cost more than the work for each element.
   [[gnu::always_inline]] Deviation deviation(double got, const Estimate& estimate) const {
     if (!is_bounded(estimate.error)) return {0, kUnbounded};
+    if (is_small_float(dtype_)) [[unlikely]] {
+      return deviation_of_code(got, estimate);
+    }
     if (!std::isfinite(estimate.value)) {
       // Reordering can turn an infinity into NaN and back, but cannot flip an infinity's sign.
       const bool agrees = !std::isfinite(got) && (got != -estimate.value || estimate.may_be_nan);
@@ -83,6 +86,26 @@ class Storage {
 
  private:
   static constexpr int kFraction = std::numeric_limits<double>::digits - 1;
+
+  // A code is right if some value within the estimate's error rounds to it. So a tie that no error
+  // can move must go to even.
+  [[gnu::noinline]] Deviation deviation_of_code(double got, const Estimate& estimate) const {
+    const double low = round_to(dtype_, estimate.value - estimate.error),
+                 high = round_to(dtype_, estimate.value + estimate.error);
+    if (!std::isfinite(got)) {
+      const bool is_right =
+          std::isnan(got) ? std::isnan(low) || std::isnan(high) : got == low || got == high;
+      return {is_right ? 0 : kUnbounded, 0};
+    }
+    // One end may overflow to NaN.
+    if ((!std::isfinite(low) && !std::isfinite(high) && !(low < high) &&
+         std::fabs(estimate.value) > estimate.error))
+      return {kUnbounded, 0};
+    const double error = std::fabs(got - estimate.value);
+    if (!(got < low) && !(got > high)) return {error, std::max(error, estimate.error)};
+    const double end = got < low ? estimate.value - low : high - estimate.value;
+    return {error, std::clamp(end, 0.0, error / 2)};
+  }
 
   static int exponent(std::uint64_t bits) { return static_cast<int>(bits >> kFraction); }
 

@@ -96,10 +96,15 @@ int percentage(const Json& json) {
 }
 
 Liberties liberties(const Json& json) {
-  const JsonObject fields(json, {"truncating_stores", "tf32_products", "function_ulps"});
-  return {fields.get("truncating_stores", json_boolean).value_or(false),
-          fields.get("tf32_products", json_boolean).value_or(false),
-          fields.get("function_ulps", positive_number).value_or(kUsualFunctionUlps)};
+  const JsonObject fields(
+      json, {"truncating_stores", "tf32_products", "fp8_sums", "transforms", "fast_functions",
+             "function_ulps", "relative_error", "absolute_error"});
+  Liberties all;
+  for (const LibertyFlag& flag : kLibertyFlags)
+    all.*flag.member = fields.get(flag.key, json_boolean).value_or(false);
+  for (const auto& [key, amount] : kLibertyAmounts)
+    all.*amount = fields.get(key, positive_number).value_or(all.*amount);
+  return all;
 }
 
 class Reader {
@@ -320,9 +325,12 @@ Json example_json(const KnownFailure::Example& example) {
 
 Json liberties_json(const Liberties& liberties) {
   Json json;
-  if (liberties.truncating_stores) json["truncating_stores"] = true;
-  if (liberties.tf32_products) json["tf32_products"] = true;
-  json["function_ulps"] = std::min(liberties.function_ulps, 1e308);
+  for (const LibertyFlag& flag : kLibertyFlags) {
+    if (liberties.*flag.member) json[flag.key] = true;
+  }
+  for (const auto& [key, amount] : kLibertyAmounts) {
+    if (liberties.*amount > 0) json[key] = std::min(liberties.*amount, 1e308);
+  }
   return json;
 }
 

@@ -194,9 +194,7 @@ Options shard_options(const std::vector<BackendSource>& backends, const RunOptio
   if (options.cases) all["--cases"] = {std::to_string(*options.cases)};
   if (options.seconds) all["--time"] = {real_text(*options.seconds)};
   if (options.gate.allows_liberties) all["--allow-declared"] = {"on"};
-  if (options.gate.accepts_tf32) all["--products"] = {"tf32"};
-  if (!options.gate.follows_declared_class)
-    all["--arithmetic"] = {name_of(options.gate.arithmetic)};
+  for (const auto& [name, value] : options.gate.arithmetic_options()) all["--" + name] = {value};
   all["--timeout"] = {real_text(options.gate.timeout_seconds)};
   all["--memory-limit"] = {std::to_string(options.gate.memory_limit >> 20)};
   if (options.baseline != nullptr) all["--baseline"] = {digest(baseline_text(*options.baseline))};

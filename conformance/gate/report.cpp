@@ -14,9 +14,8 @@ std::string Invocation::command(const std::vector<std::string>& words, const Gat
   std::vector<std::string> all = {program};
   all.insert(all.end(), words.begin(), words.end());
   const Gate usual;
-  if (gate.arithmetic != usual.arithmetic || !gate.follows_declared_class)
-    all.insert(all.end(), {"--arithmetic", name_of(gate.arithmetic)});
-  if (gate.accepts_tf32) all.insert(all.end(), {"--products", "tf32"});
+  for (const auto& [name, value] : gate.arithmetic_options())
+    all.insert(all.end(), {"--" + name, value});
   // A replay has no baseline, so omit the flag if the baseline limited the backend's liberties.
   if (gate.allows_liberties && !gate.most_liberties) all.emplace_back("--allow-declared");
   if (gate.timeout_seconds != usual.timeout_seconds) {

@@ -128,9 +128,12 @@ void Scope::note_missing_gradients(const BackendSummary& backend, bool may_lack_
                                    Results& results) const {
   for (const SelectedOp& selected : selected_ops) {
     const std::string dtype = name_of(selected.dtype);
-    if (!selected.op->gradient || !backend.lacks(selected.op->name, dtype)) continue;
+    if (!backend.lacks(selected.op->name, dtype)) continue;
     const auto is_its_forward = [&](const SelectedOp& one) {
-      return one.op->name == selected.op->gradient->forward && one.dtype == selected.dtype &&
+      const Op& op = *selected.op;  // A straight-through gradient has no link.
+      const bool is_forward =
+          op.gradient ? one.op->name == op.gradient->forward : one.op->name + "_grad" == op.name;
+      return is_forward && one.dtype == selected.dtype &&
              has_group(results, backend.name, one, false);
     };
     const auto is_claimed_type = [&](const SelectedOp& one) {

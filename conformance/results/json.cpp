@@ -140,6 +140,10 @@ void transfer(Slot slot, Liberties& liberties) {
   slot.required("truncating_stores", liberties.truncating_stores);
   slot.required("tf32_products", liberties.tf32_products);
   slot.required("function_ulps", liberties.function_ulps);
+  slot.optional("fp8_sums", liberties.fp8_sums).optional("transforms", liberties.transforms);
+  slot.optional("fast_functions", liberties.fast_functions);
+  slot.optional("relative_error", liberties.relative_error);
+  slot.optional("absolute_error", liberties.absolute_error);
 }
 
 void transfer(Slot slot, Reached& reached) {

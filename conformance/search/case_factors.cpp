@@ -289,7 +289,7 @@ void CaseFactors::add_values(const Row& row, Draw& draw, Plan& plan) const {
   std::size_t input = plantable_[row[special_input]];
   if (row[special_value] > 1 && !op.inputs[input].takes_special_values) input = plantable_[0];
   const std::size_t kind = op.inputs[input].takes_special_values ? row[special_value] - 1 : 0;
-  if (!is_real(op.inputs[input].type.in(plan.dtype, plan.attributes)) ||
+  if (!is_real(op.inputs[input].dtype_in(plan.dtype, plan.attributes)) ||
       plan.recipes[input].distribution == Distribution::empty) {
     return;
   }
@@ -347,7 +347,7 @@ Plan CaseFactors::plan_of(const Row& row, Sizing sizing, bool is_ordinary, Draw&
 
 void CaseFactors::throw_no_case() const {
   const Op& op = *plain_.op;
-  Plan plan = Plan::simplest(op, plain_.dtype);
+  Plan plan = Plan::simplest_like(plain_);
   std::vector<std::string> names;
   for (const Axis& axis : plan.axes()) names.push_back(axis.name);
   const std::string axes =

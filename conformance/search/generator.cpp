@@ -102,6 +102,9 @@ void pin_extents(const Pins& pins, Plan& plan) {
 
 Generator::Generator(const Op& op, DType dtype, Level level, const Pins& pins, std::uint64_t seed) {
   Plan plain = Plan::simplest(op, dtype);
+  for (const auto& [name, values] : pins.attributes) {
+    if (is_operand_type(name)) plain.attributes.set(name, values.front());
+  }
   if (pins.constraints) plain = plain.constrained(*pins.constraints);
   state_ = std::make_shared<State>(std::move(plain), level, pins,
                                    stream_key(seed, op.name + " " + name_of(dtype)));

@@ -18,7 +18,7 @@ bool may_be_left_out(const OperandRule& input) {
 }
 
 Plan plainer(Plan plan) {
-  const Plan plain = Plan::simplest(*plan.op, plan.dtype);
+  const Plan plain = Plan::simplest_like(plan);
   plan.layouts = plain.layouts;
   plan.in_place = false;
   plan.threads = 1;
@@ -47,7 +47,7 @@ class Learner {
     constexpr std::size_t kMostStarts = 12;
     starts.resize(std::min(starts.size(), kMostStarts));
     if (starts.empty()) return false;
-    Plan plainest = Plan::simplest(*starts[0].op, starts[0].dtype);
+    Plan plainest = Plan::simplest_like(starts[0]);
     plainest.constraints = starts[0].constraints;
     Plan barest = plainest;
     for (std::size_t input = 0; input < barest.recipes.size(); ++input) {

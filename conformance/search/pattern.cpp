@@ -27,7 +27,7 @@ std::optional<std::string> describe_values(const WrongElements& wrongs, DType dt
       })) {
     return "a NaN or an infinity was lost";
   }
-  if (wrongs.size() < kFewestWrongElements || !is_real(dtype)) return std::nullopt;
+  if (wrongs.size() < kFewestWrongElements || !is_working_type(dtype)) return std::nullopt;
 
   const WrongElement& sharpest = *std::ranges::max_element(
       wrongs, {}, [](const WrongElement& one) { return std::fabs(one.expected) / one.bound; });
@@ -158,6 +158,14 @@ std::vector<std::string> looser_explanation(const Trial& trial, const Outcome& o
   const DType dtype = trial.description.dtype;
   const DType wide = compute_type(dtype);
   const Liberties& given = standard.liberties;
+  for (const LooserArithmetic& looser : kLooserArithmetics) {
+    Liberties one;
+    one.*looser.liberty = true;
+    const Liberties more = given.with(relevant_to(*trial.description.op, one));
+    if (more == given || !explains(standard.precision, more)) continue;
+    return {std::string("the error is no larger than ") + looser.phrase + " would make; " +
+            gate.option_text(looser.option, looser.value) + " accepts that"};
+  }
   if (dtype != wide) {
     // A few elements may all err toward zero by chance.
     constexpr std::size_t kFewestTruncated = 8;
@@ -168,7 +176,7 @@ std::vector<std::string> looser_explanation(const Trial& trial, const Outcome& o
       return std::fabs(one.got) < std::fabs(one.expected);
     };
     if (wrongs.size() >= kFewestTruncated && std::ranges::all_of(wrongs, is_toward_zero) &&
-        explains(standard.precision, {true, given.tf32_products, given.function_ulps})) {
+        explains(standard.precision, given.with({.truncating_stores = true}))) {
       return {"the error is no larger than truncating stores would make, if declared"};
     }
     for (const Arithmetic looser : {Arithmetic::stepwise, Arithmetic::narrow}) {
@@ -177,11 +185,6 @@ std::vector<std::string> looser_explanation(const Trial& trial, const Outcome& o
       }
     }
     return {};
-  }
-  if (dtype == DType::f32 && trial.description.op->multiply_adds &&
-      explains(standard.precision, {given.truncating_stores, true, given.function_ulps})) {
-    return {"the error is no larger than TF32 products would make; " +
-            gate.option_text("products", "tf32") + " accepts that"};
   }
   for (const DType narrower : {DType::f32, DType::f16, DType::bf16}) {
     if (facts(narrower).size < facts(dtype).size && explains({narrower, narrower}, given)) {

@@ -96,6 +96,14 @@ Plan Plan::simplest(const Op& op, DType dtype) {
   return plan;
 }
 
+Plan Plan::simplest_like(const Plan& other) {
+  Plan plan = simplest(*other.op, other.dtype);
+  for (const auto& [name, value] : other.attributes) {
+    if (is_operand_type(name)) plan.attributes.set(name, value);
+  }
+  return plan;
+}
+
 Plan Plan::of_example(const Op& op, DType dtype) {
   const Example& example = *op.cases.example;
   Plan plan = simplest(op, dtype);
@@ -199,6 +207,9 @@ Case Plan::to_case() const {
   const Violation breach = violation ? op->cases.violations[*violation] : Violation();
   Case result{
       op, dtype, drawn(op->attributes, attributes), {}, {}, seed, threads, violation.has_value()};
+  for (const auto& [name, value] : attributes) {
+    if (is_operand_type(name)) result.attributes.set(name, value);
+  }
   for (const auto& [name, value] : breach.attributes) result.attributes.set(name, value);
   if (op->reader) {
     result.content = {drawn(op->cases.settings, attributes), all, breach.flaw};
@@ -223,7 +234,8 @@ Case Plan::to_case() const {
   for (std::size_t output = 0; output < outputs.size(); ++output) {
     const std::string& overwritten = op->outputs[output].may_overwrite;
     const OutputType& type = outputs[output];
-    if (in_place && !violation && !overwritten.empty()) {
+    if (in_place && !violation && !overwritten.empty() &&
+        types[op->input_index(overwritten)].dtype == type.dtype) {
       result.outputs.push_back({type, result.inputs[op->input_index(overwritten)].layout, true});
     } else if (element_count(type.shape) == 0 && !type.is_defined) {
       result.outputs.push_back({type, Layout::dense(type.shape)});  // A placeholder.

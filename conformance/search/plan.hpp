@@ -47,6 +47,7 @@ struct Plan {
 
   // Plain values, dense layouts and the first choice of each attribute.
   static Plan simplest(const Op& op, DType dtype);
+  static Plan simplest_like(const Plan& other);  // With its op and its operands' types.
 
   static Plan of_example(const Op& op, DType dtype);
 

@@ -54,6 +54,31 @@ NameMatch match(const Op& op, const std::vector<std::string>& patterns) {
   return result;
 }
 
+// Each goes to the ops that have such an operand, and at least one must.
+void pin_operand_types(const std::vector<std::string>& settings,
+                       std::vector<SelectedOp>& selected_ops) {
+  for (const std::string& setting : settings) {
+    const auto [attribute, value] = name_and_value(setting);
+    const std::string_view operand = attribute.substr(0, attribute.size() - kTypeSuffix.size());
+    std::vector<std::string> known;
+    for (SelectedOp& selected : selected_ops) {
+      for (const std::string& name : selected.op->retypable_operands()) {
+        if (std::ranges::count(known, name) == 0) known.push_back(name);
+        if (name != operand) continue;
+        AttributeChoices& pinned = selected.pins.attributes;
+        const std::vector<AttributeValue> type = {
+            selected.op->accept_operand_type(attribute, std::string(value))};
+        if (pinned.try_emplace(std::string(attribute), type).first->second != type)
+          throw InputError(name + " is given two types");
+        pinned[std::string(kOpTypeAttribute)] = {name_of(selected.dtype)};
+      }
+    }
+    if (selected_ops.empty() || std::ranges::count(known, operand) > 0) continue;
+    if (known.empty()) throw InputError(selected_ops[0].op->name + " takes no mixed types");
+    throw_unknown("operand", operand, known);
+  }
+}
+
 // Each setting goes to the ops that have such an attribute, and at least one must.
 void pin_attributes(const std::vector<std::string>& settings,
                     std::vector<SelectedOp>& selected_ops) {
@@ -86,6 +111,21 @@ void pin_attributes(const std::vector<std::string>& settings,
 
 }  // namespace
 
+void Selection::add_dtypes(const std::vector<std::string>& words) {
+  std::optional<DType> narrowest;
+  for (const std::string& word : words) {
+    if (word.find('=') == std::string::npos) {
+      dtypes.push_back(parse_dtype(word));
+      continue;
+    }
+    const auto [operand, name] = name_and_value(word);
+    const DType dtype = parse_dtype(name);
+    attributes.push_back(std::string(operand).append(kTypeSuffix) + "=" + name_of(dtype));
+    if (is_working_type(dtype)) narrowest = std::max(dtype, narrowest.value_or(dtype));
+  }
+  if (dtypes.empty() && narrowest) dtypes = {*narrowest};
+}
+
 bool is_glob(const std::string& pattern) {
   return pattern.find_first_of("*?[") != std::string::npos;
 }
@@ -112,7 +152,11 @@ std::vector<SelectedOp> select(const Catalogue& catalogue, const Selection& sele
       }
     }
   }
-  for_option("attr", [&] { pin_attributes(selection.attributes, selected_ops); });
+  std::vector<std::string> settings, types;
+  for (const std::string& one : selection.attributes)
+    (is_operand_type(one.substr(0, one.find('='))) ? types : settings).push_back(one);
+  for_option("attr", [&] { pin_attributes(settings, selected_ops); });
+  for_option("dtype", [&] { pin_operand_types(types, selected_ops); });
   if (selection.takes == ConstraintText() || selected_ops.empty()) return selected_ops;
   std::vector<const Op*> ops;
   for (SelectedOp& selected : selected_ops) {

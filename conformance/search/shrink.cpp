@@ -22,7 +22,7 @@ std::int64_t least_of(const Axis& axis) {
 class Candidates {
  public:
   explicit Candidates(const Plan& plan)
-      : plan_(plan), plain_(Plan::simplest(*plan.op, plan.dtype)), axes_(plan.axes()) {
+      : plan_(plan), plain_(Plan::simplest_like(plan)), axes_(plan.axes()) {
     add_leaps();
     add_smaller_extents();
     add_plainer_layouts();

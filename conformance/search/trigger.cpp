@@ -24,7 +24,7 @@ Plan with_room(Plan plan) {
 // Where a failure needs unusual values, those of another scenario may show it more readily.
 std::vector<Plan> with_other_values(const Plan& failing, Prober& prober) {
   const Op& op = *failing.op;
-  const Plan plain = Plan::simplest(op, failing.dtype);
+  const Plan plain = Plan::simplest_like(failing);
   std::vector<Plan> found;
   if (failing.recipes == plain.recipes || !op.cases.scenarios) return found;
   for (const Scenario& scenario : op.cases.scenarios(failing.dtype, failing.attributes)) {

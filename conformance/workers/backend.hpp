@@ -82,6 +82,9 @@ struct Declaration {
   bool has_atomics = false;
   bool works_in_place = false;
   ConstraintText takes;
+  bool takes_mixed_types = false;
+  // What the user has allowed through a framework's own settings. A plugin cannot set these.
+  Liberties switches;
 
   std::vector<std::string> phrases() const;
 };

@@ -33,10 +33,11 @@ GRADGATE_ENUM(Arithmetic, wide, stepwise, narrow)
 GRADGATE_ENUM(Answer::Status, ok, unsupported, invalid_argument, broke, unavailable)
 GRADGATE_MESSAGE(Greeting, it.is_available, it.text, it.child)
 GRADGATE_MESSAGE(DeclarationQuery, it.op, it.dtype)
-GRADGATE_MESSAGE(Liberties, it.truncating_stores, it.tf32_products, it.function_ulps)
+GRADGATE_MESSAGE(Liberties, it.truncating_stores, it.tf32_products, it.function_ulps, it.fp8_sums,
+                 it.transforms, it.fast_functions, it.relative_error, it.absolute_error)
 GRADGATE_MESSAGE(ConstraintText, it.shapes, it.sizes, it.attributes, it.is_dense_only)
 GRADGATE_MESSAGE(Declaration, it.arithmetic, it.liberties, it.has_atomics, it.works_in_place,
-                 it.takes)
+                 it.takes, it.takes_mixed_types, it.switches)
 GRADGATE_MESSAGE(OperandFrame, it.name, it.type, it.strides, it.buffer, it.buffer_size, it.data,
                  it.is_sparse)
 GRADGATE_MESSAGE(Frame, it.op, it.dtype, it.attributes, it.inputs, it.outputs, it.threads,

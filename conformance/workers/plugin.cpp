@@ -205,8 +205,13 @@ std::vector<std::string> Declaration::phrases() const {
   std::vector<std::string> all = {name_of(arithmetic) + " arithmetic"};
   if (has_atomics) all.emplace_back("atomics");
   if (works_in_place) all.emplace_back("in place");
-  if (liberties.truncating_stores) all.emplace_back("truncating stores");
-  if (liberties.tf32_products) all.emplace_back("TF32 products");
+  for (const LibertyFlag& flag : kLibertyFlags) {
+    if (liberties.with(switches).*flag.member) all.emplace_back(flag.phrase);
+  }
+  if (liberties.relative_error > 0 || liberties.absolute_error > 0) {
+    all.push_back("an error of " + real_text(liberties.relative_error) + " |y| + " +
+                  real_text(liberties.absolute_error));
+  }
   if (liberties.function_ulps != kUsualFunctionUlps) {
     all.push_back("functions within " + real_text(liberties.function_ulps) + " ULPs");
   }
@@ -273,11 +278,14 @@ std::optional<Declaration> Plugin::declare(const std::string& op, DType dtype) {
   return Declaration{
       static_cast<Arithmetic>(std::clamp<int>(declared.arithmetic, 0, GRADGATE_ARITHMETIC_NARROW)),
       {has(GRADGATE_DECLARES_TRUNCATING_STORES), has(GRADGATE_DECLARES_TF32_PRODUCTS),
-       std::fmax(declared.function_ulps, kUsualFunctionUlps)},
+       std::fmax(declared.function_ulps, kUsualFunctionUlps), has(GRADGATE_DECLARES_FP8_SUMS),
+       has(GRADGATE_DECLARES_TRANSFORMS), has(GRADGATE_DECLARES_FAST_FUNCTIONS),
+       std::fmax(declared.relative_error, 0), std::fmax(declared.absolute_error, 0)},
       has(GRADGATE_DECLARES_ATOMICS),
       has(GRADGATE_DECLARES_IN_PLACE),
       {text(declared.shapes), text(declared.sizes), text(declared.attributes),
-       has(GRADGATE_DECLARES_DENSE_ONLY)}};
+       has(GRADGATE_DECLARES_DENSE_ONLY)},
+      has(GRADGATE_DECLARES_MIXED_TYPES)};
 }
 
 Answer Plugin::run(const Frame& frame, std::byte* arena) {

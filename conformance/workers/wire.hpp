@@ -38,7 +38,9 @@ struct Enumerators;
     static constexpr const char* kNames = #__VA_ARGS__;  \
   };
 
-GRADGATE_ENUM(DType, f64, f32, f16, bf16, i8, i16, i32, i64, u8, u16, u32, u64, boolean)
+GRADGATE_ENUM(DType, f64, f32, f16, bf16, i8, i16, i32, i64, u8, u16, u32, u64, boolean, e4m3fn,
+              e5m2, e4m3fnuz, e5m2fnuz, e8m0, e2m3, e3m2, e2m1, i4, u4)
+static_assert(Enumerators<DType>::kValues.size() == kDTypeCount);
 GRADGATE_MESSAGE(TensorType, it.dtype, it.shape, it.items)
 
 // A message is its length in 8 bytes, and then its fields.

@@ -47,10 +47,18 @@ enum {
   GRADGATE_TYPE_FLOAT = 2,
   GRADGATE_TYPE_BFLOAT = 4,
   GRADGATE_TYPE_COMPLEX = 5,
-  GRADGATE_TYPE_BOOL = 6
+  GRADGATE_TYPE_BOOL = 6,
+  GRADGATE_TYPE_E4M3FN = 10,
+  GRADGATE_TYPE_E4M3FNUZ = 11,
+  GRADGATE_TYPE_E5M2 = 12,
+  GRADGATE_TYPE_E5M2FNUZ = 13,
+  GRADGATE_TYPE_E8M0 = 14,
+  GRADGATE_TYPE_E2M3 = 15,
+  GRADGATE_TYPE_E3M2 = 16,
+  GRADGATE_TYPE_E2M1 = 17
 };
 
-/* Laid out as DLDataType. */
+/* Laid out as DLDataType. An element of 4 or 6 bits lies in the low bits of a byte of its own. */
 typedef struct gradgate_dtype {
   uint8_t code;
   uint8_t bits;
@@ -165,7 +173,16 @@ enum {
   /* Cuts the factors of f32 dot products to TF32's 11 bits. */
   GRADGATE_DECLARES_TF32_PRODUCTS = 8,
   /* Takes only dense, aligned, row-major tensors. See the constraints below. */
-  GRADGATE_DECLARES_DENSE_ONLY = 16
+  GRADGATE_DECLARES_DENSE_ONLY = 16,
+  /* Reads each operand's own dtype, so it may be given the mixes that `--dtype NAME=TYPE` asks for.
+   */
+  GRADGATE_DECLARES_MIXED_TYPES = 32,
+  /* Sums products of FP8 factors with 13 fraction bits, as an H100 does. */
+  GRADGATE_DECLARES_FP8_SUMS = 64,
+  /* Convolves by Winograd's or a Fourier transform. */
+  GRADGATE_DECLARES_TRANSFORMS = 128,
+  /* Uses a GPU's fast functions, such as __logf and tanh.approx. */
+  GRADGATE_DECLARES_FAST_FUNCTIONS = 256
 };
 
 /* What a backend says of one op in one type. The host fills in the strictest values first. */
@@ -181,6 +198,11 @@ typedef struct gradgate_declaration {
   const char* shapes;     /* Of the forward's inputs: "B H L E, B H L E, B H L E". */
   const char* sizes;      /* For those names, or the op's axes: "E=32,64,128; L=64,128,...". */
   const char* attributes; /* A repeated name gives a choice: "is_causal=true; scale=0; scale=1". */
+
+  /* The vendor's own stated error, as for a gelu from a table: each output may be further off by
+   * relative_error * |output| + absolute_error. Set them only if struct_size covers them. */
+  double relative_error;
+  double absolute_error;
 } gradgate_declaration;
 
 /* Only run is required: leave any other function null. */

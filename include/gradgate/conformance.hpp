@@ -25,6 +25,7 @@ struct ConformanceOptions {
   bool allow_declared = false;
   double timeout = 10;  // In seconds.
   std::string products = "exact";
+  std::string functions = "accurate";
 };
 
 struct ConformanceResult {

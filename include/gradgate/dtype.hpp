@@ -18,7 +18,18 @@ enum class DType : std::uint8_t {
   u16,
   u32,
   u64,
-  boolean
+  boolean,
+  // The formats of quantised tensors. An element takes a byte, and lies in its low bits.
+  e4m3fn,
+  e5m2,
+  e4m3fnuz,
+  e5m2fnuz,
+  e8m0,
+  e2m3,
+  e3m2,
+  e2m1,
+  i4,
+  u4
 };
 
 }  // namespace gradgate

@@ -21,12 +21,14 @@ add_library(gradgate_cpu STATIC
             ops/flip.cpp
             ops/flip_kernels.cpp
             ops/linear.cpp
+            ops/mixed_types.cpp
             ops/normalisation.cpp
             ops/normalisation_kernels.cpp
             ops/ofrecord.cpp
             ops/pad.cpp
             ops/pointwise.cpp
             ops/pooling.cpp
+            ops/quantization.cpp
             ops/rearrangement.cpp
             ops/reduction.cpp
             ops/rope.cpp

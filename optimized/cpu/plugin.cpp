@@ -18,7 +18,7 @@ void run_call(State& state, const gradgate_call& call) {
   if (op == nullptr) {
     plugin::throw_unsupported(std::string(call.op) + " is not implemented for this type");
   }
-  op->run(Context{state.target, state.pool, call.threads}, call);
+  run_in_any_types({state.target, state.pool, call.threads}, *op, call);
 }
 
 gradgate_status open_backend(const char* options, void** state, gradgate_message message) {
@@ -36,7 +36,7 @@ gradgate_status declare_op(void* /*state*/, const char* name, gradgate_dtype dty
   const Op* op = find_op(name, dtype);
   if (op == nullptr) return GRADGATE_UNSUPPORTED;
   declaration->arithmetic = GRADGATE_ARITHMETIC_WIDE;
-  declaration->flags = op->declared_flags;
+  declaration->flags = op->declared_flags | GRADGATE_DECLARES_MIXED_TYPES;
   return GRADGATE_OK;
 }
 

@@ -45,7 +45,8 @@ CheckedCall check_against(const Signature& signature, const gradgate_call& call)
        ++index) {
     if (index >= call.output_count && outputs[index].shape == Shape{0}) break;  // A placeholder.
     require_operand_counts(call, inputs.size(), index + 1);
-    if (index == 0) require_type(*call.outputs[0], call.dtype);
+    if (index == 0 && signature.outputs[0].type.kind == TypeRule::of_op && !mixes_types(attributes))
+      require_type(*call.outputs[0], call.dtype);
     gradgate::require_type(signature.outputs[index].name, type_of(*call.outputs[index]),
                            outputs[index]);
   }

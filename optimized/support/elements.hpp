@@ -10,7 +10,8 @@ namespace gradgate::plugin {
 
 // A real number, an integer or a bool.
 inline bool is_plain_type(gradgate_dtype dtype) {
-  return dtype.code != GRADGATE_TYPE_COMPLEX && dtype.lanes == 1 &&
+  return dtype.code != GRADGATE_TYPE_COMPLEX && dtype.code <= GRADGATE_TYPE_BOOL &&
+         dtype.lanes == 1 &&
          (dtype.bits == 8 || dtype.bits == 16 || dtype.bits == 32 || dtype.bits == 64);
 }
 
@@ -21,7 +22,7 @@ inline bool is_wide_float_type(gradgate_dtype dtype) {
 // Calls body with a zero of the unsigned type that is as wide as the plain type.
 template <class Body>
 auto with_bits_type(gradgate_dtype dtype, const Body& body) {
-  if (dtype.bits == 8) return body(std::uint8_t{});
+  if (dtype.bits <= 8) return body(std::uint8_t{});
   if (dtype.bits == 16) return body(std::uint16_t{});
   if (dtype.bits == 32) return body(std::uint32_t{});
   return body(std::uint64_t{});

@@ -72,7 +72,7 @@ View View::sliced(std::size_t axis, std::int64_t first, std::int64_t count,
   View result = *this;
   result.shape[axis] = count;
   if (result.size() == 0) return result;
-  result.data = static_cast<char*>(data) + first * strides[axis] * (dtype.bits / 8);
+  result.data = static_cast<char*>(data) + first * strides[axis] * ((dtype.bits + 7) / 8);
   result.strides[axis] *= count > 1 ? step : 1;
   return result;
 }

@@ -5,7 +5,8 @@ add_library(gradgate_zoo STATIC
             ofrecord.cpp pad.cpp
             plain/attention.cpp plain/indexing.cpp plain/kernel.cpp plain/linear.cpp
             plain/normalisation.cpp plain/pointwise.cpp plain/pooling.cpp plain/reduction.cpp
-            plain/softmax.cpp plain/tensor_cores.cpp)
+            plain/softmax.cpp plain/tensor_cores.cpp plain/fast_functions.cpp
+            plain/quantization.cpp plain/transforms.cpp)
 target_link_libraries(gradgate_zoo PUBLIC gradgate_reader_support)
 set_target_properties(gradgate_zoo PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 

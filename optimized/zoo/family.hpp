@@ -16,6 +16,8 @@ struct Kernel {
   std::uint32_t declared_flags = 0;
   // The same without its fault, as zoo:NAME,fixed, to show that nothing else is wrong with it.
   std::function<void(const gradgate_call&)> fixed;
+  void (*declare_more)(gradgate_declaration&) = nullptr;
+  int widest_bits = 64;  // Of the types that it has.
 };
 
 // Each is defined by the file of its name.

@@ -19,9 +19,12 @@ std::vector<Kernel>& kernels() {
     add_softmax(list);
     add_linear(list);
     add_tensor_cores(list);
+    add_transforms(list);
+    add_quantization(list);
     add_attention(list);
     add_pooling(list);
     add_pointwise(list);
+    add_fast_functions(list);
     add_reduction(list);
     add_indexing(list);
     add_pad(list);
@@ -46,11 +49,14 @@ gradgate_status open_member(const char* options, void** state, gradgate_message 
   return GRADGATE_INVALID_ARGUMENT;
 }
 
-gradgate_status declare(void* state, const char* op, gradgate_dtype /*dtype*/,
+gradgate_status declare(void* state, const char* op, gradgate_dtype dtype,
                         gradgate_declaration* declaration) {
   const Kernel& kernel = *static_cast<const Kernel*>(state);
   declaration->flags = kernel.declared_flags;
-  return fnmatch(kernel.member.ops, op, 0) == 0 ? GRADGATE_OK : GRADGATE_UNSUPPORTED;
+  if (kernel.declare_more != nullptr) kernel.declare_more(*declaration);
+  return fnmatch(kernel.member.ops, op, 0) == 0 && dtype.bits <= kernel.widest_bits
+             ? GRADGATE_OK
+             : GRADGATE_UNSUPPORTED;
 }
 
 gradgate_status run(void* state, const gradgate_call* call) {

@@ -49,10 +49,7 @@ Computed<Scalar> compute(const Op& op, Formula<Scalar> Mathematics::*formula, Ca
 
 // The forward's attributes, with each choice of those that only say what the backward receives.
 std::vector<Attributes> conventions(const Op& backward, const Attributes& attributes) {
-  std::vector<Attributes> all = {backward.complete({})};
-  for (const auto& [name, value] : attributes) {
-    if (all.front().find(name) != nullptr) all.front().set(name, value);
-  }
+  std::vector<Attributes> all = {backward.adopt(attributes)};
   for (const AttributeRule& rule : backward.attributes) {
     if (attributes.find(rule.name) != nullptr) continue;
     for (const AttributeValue& choice : rule.distinct_choices()) {

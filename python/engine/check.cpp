@@ -94,7 +94,10 @@ class CallerBackend : public Backend {
 
 DescribedOp describe(const Catalogue& pair) {
   const Op& backward = pair.back();
-  if (!backward.gradient) return {pair.front(), pair.front().cases.settings};
+  if (!backward.gradient)
+    return {.signature = pair.front(),
+            .settings = pair.front().cases.settings,
+            .is_exact = static_cast<bool>(pair.front().exact)};
   DescribedOp described{
       pair.front(), pair.front().cases.settings, backward.name, {}, backward.gradient->gradient_of};
   for (const OperandRule& output : backward.outputs) described.gradients.push_back(output.name);
@@ -104,12 +107,12 @@ DescribedOp describe(const Catalogue& pair) {
 SessionOptions options_of(const CheckTask& task) {
   SessionOptions options;
   options.selection = {task.ops, {}, "", task.attributes, task.takes};
-  for (const std::string& name : task.dtypes) options.selection.dtypes.push_back(parse_dtype(name));
+  options.selection.add_dtypes(task.dtypes);
   options.level = parse_level(task.level);
   options.seed = task.seed;
   options.cases = task.cases;
   options.seconds = task.time;
-  options.gate.set_arithmetic(task.arithmetic, task.products);
+  options.gate.set_arithmetic({task.arithmetic, task.products, task.functions});
   options.gate.is_for_python = true;
   options.strict = task.strict;
   options.out = task.out;
@@ -124,8 +127,11 @@ CheckFinding finding_for_python(const Finding& finding, const Trial& trial) {
   CheckFinding found{finding, description.dtype, texts_of(finding.trigger), description.attributes};
   for (std::size_t input = 0; input < trial.inputs.size(); ++input) {
     const Layout& layout = description.inputs[input].layout;
+    const Tensor& own = trial.inputs[input];
     found.inputs.push_back(
-        {description.op->inputs[input].name, trial.inputs[input], layout.strides, layout.offset});
+        {description.op->inputs[input].name,
+         is_in_numpy(own.dtype()) ? own : Tensor({DType::f32, own.shape()}, own.values()),
+         layout.strides, layout.offset, own.dtype()});
   }
   return found;
 }

@@ -14,6 +14,7 @@ struct DescribedOp {
   std::string backward;  // Empty if it has none.
   std::vector<std::string> gradients;
   std::vector<std::string> gradient_of;
+  bool is_exact = false;  // Then a function returns all of its outputs, in order.
 };
 
 // The options have check()'s names.
@@ -29,7 +30,7 @@ struct CheckTask {
   std::vector<std::string> ops, dtypes, attributes;
   ConstraintText takes;
   std::optional<std::string> case_id;
-  std::string level, arithmetic, products, out, baseline;
+  std::string level, arithmetic, products, functions, out, baseline;
   std::string replay;  // See Invocation::python_call.
   std::optional<std::int64_t> cases;
   std::optional<double> time;
@@ -51,9 +52,10 @@ struct Recording {
 
 struct FoundInput {
   std::string name;
-  Tensor values;
+  Tensor values;  // In f32, if NumPy lacks the type.
   Shape strides;
   std::int64_t offset = 0;
+  DType dtype = DType::f32;
 };
 
 struct CheckFinding {
@@ -101,20 +103,21 @@ GRADGATE_MESSAGE(OperandRule, it.name, it.is_optional, it.announced_by)
 GRADGATE_MESSAGE(AttributeRule, it.name, it.torch_name, it.default_value)
 GRADGATE_MESSAGE(Signature, it.name, it.inputs, it.outputs, it.attributes)
 GRADGATE_MESSAGE(python::DescribedOp, it.signature, it.settings, it.backward, it.gradients,
-                 it.gradient_of)
+                 it.gradient_of, it.is_exact)
 GRADGATE_MESSAGE(python::Narrowing, it.absent_inputs, it.present_inputs)
 GRADGATE_MESSAGE(python::Modes, it.grad_modes, it.backward_freezes)
 GRADGATE_MESSAGE(python::FurtherOutput, it.name, it.op_dtype, it.stored)
 GRADGATE_MESSAGE(python::CheckTask, it.name, it.description, it.narrowing, it.modes,
                  it.further_outputs, it.is_matching, it.crash_log, it.ops, it.dtypes, it.attributes,
                  it.takes, it.case_id, it.level, it.arithmetic, it.out, it.cases, it.time, it.seed,
-                 it.strict, it.plugin, it.baseline, it.update_baseline, it.replay, it.products)
+                 it.strict, it.plugin, it.baseline, it.update_baseline, it.replay, it.products,
+                 it.functions)
 GRADGATE_MESSAGE(python::RecordQuery, it.attributes, it.types, it.values)
 GRADGATE_MESSAGE(python::Recording, it.graph, it.refusal, it.is_for_one_case)
 GRADGATE_MESSAGE(Mismatch, it.index, it.got, it.expected, it.bound)
 GRADGATE_MESSAGE(Evidence, it.output, it.message, it.worst)
 GRADGATE_MESSAGE(Finding, it.op, it.verdict, it.check, it.evidence, it.case_id, it.diagnosis)
-GRADGATE_MESSAGE(python::FoundInput, it.name, it.values, it.strides, it.offset)
+GRADGATE_MESSAGE(python::FoundInput, it.name, it.values, it.strides, it.offset, it.dtype)
 GRADGATE_MESSAGE(python::CheckFinding, it.finding, it.dtype, it.trigger, it.attributes, it.inputs,
                  it.is_further)
 GRADGATE_MESSAGE(python::CheckGroup, it.op, it.dtype, it.extents, it.layouts, it.values, it.options,

@@ -96,7 +96,7 @@ void add_modes(Catalogue& pair, const Modes& modes, const Names& absent_inputs) 
 }
 
 void choose_outputs(Op& forward, const std::vector<FurtherOutput>& returned) {
-  if (forward.outputs.size() == 1) return;
+  if (forward.outputs.size() == 1 || forward.exact) return;
   // A function may return the extra outputs in only some calls, and declines other cases that ask
   // for them. So some cases must judge the first output alone.
   AttributeRule rule{kFurtherOutputs, "whether outputs after the first are judged", false, {false}};
@@ -108,7 +108,9 @@ void choose_outputs(Op& forward, const std::vector<FurtherOutput>& returned) {
     std::vector<OutputType> chosen = all;
     for (OutputType& type : std::span(chosen).subspan(1)) type.is_defined = false;
     for (const FurtherOutput& one : returned) {
-      if (one.op_dtype != inputs[0].dtype || !attributes.boolean(kFurtherOutputs)) continue;
+      if (one.op_dtype != whole.check(attributes, inputs).dtype ||
+          !attributes.boolean(kFurtherOutputs))
+        continue;
       const std::size_t output = whole.output_index(one.name);
       chosen[output] = {{one.stored, all[output].shape}, all[output].is_defined};
     }

@@ -13,8 +13,11 @@ Op second_order_of(const Op& forward, GraphSource source) {
   std::vector<std::string> attributes;
   for (const AttributeRule& rule : forward.attributes) attributes.push_back(rule.name);
   const auto real = [](const OperandRule& like, std::string name) {
-    return OperandRule{
-        .name = std::move(name), .axes = like.axes, .role = Role::gradient, .type = like.type};
+    return OperandRule{.name = std::move(name),
+                       .axes = like.axes,
+                       .role = Role::gradient,
+                       .type = like.type,
+                       .typed_as = like.name};
   };
   Op op = forward;
   op.name = second_order_name(forward);

@@ -143,3 +143,71 @@ def test_gradcheck_fails_a_zero_or_negated_16_bit_gradient_and_no_right_one(dtyp
         lambda x: x.softmax(1),
     ):
         assert gradcheck(function, dtype, (4, 16)) != "fail", function
+
+
+def mixed_rms_norm(x, weight, epsilon):
+    h = x.float()
+    return (h * torch.rsqrt(h.square().mean(-1, keepdim=True) + epsilon) * weight).to(x.dtype)
+
+
+def test_an_op_takes_a_type_for_each_operand():
+    options = {"dtypes": {"x": torch.bfloat16, "weight": torch.float32}, "shapes": "B D, D"}
+    assert (result := check(mixed_rms_norm, "rms_norm", **options)), str(result)
+
+    def loses_dweight(x, weight, epsilon):
+        return mixed_rms_norm(x, weight * 1.05 - 0.05 * weight.detach(), epsilon)
+
+    finding = check(loses_dweight, "rms_norm", **options).findings[0]
+    assert finding.output == "dweight" and "weight=f32/" in finding.case
+    assert not check(loses_dweight, "rms_norm", case=finding.case)
+    assert check(mixed_rms_norm, "rms_norm", case=finding.case)
+
+
+def test_autocast_passes_once_its_output_type_is_named():
+    linear = torch.autocast("cpu", torch.bfloat16)(lambda x, weight: functional.linear(x, weight))
+    assert "add {'y': 'bfloat16'} to dtypes" in str(check(linear, "linear", backward=False))
+    dtypes = {"x": "float32", "weight": "float32", "y": "bfloat16"}
+    assert (result := check(linear, "linear", dtypes=dtypes)), str(result)
+
+
+def test_tf32_is_accepted_where_pytorchs_own_switch_allows_it():
+    def cut(a, b):
+        return torch.matmul(
+            *((one.view(torch.int32) & -(1 << 13)).view(torch.float32) for one in (a, b))
+        )
+
+    assert not check(cut, "matmul", backward=False)
+    switch = torch.backends.mkldnn.matmul
+    before, switch.fp32_precision = switch.fp32_precision, "tf32"
+    result = check(cut, "matmul", backward=False)
+    switch.fp32_precision = before
+    assert result
+
+
+def test_a_fast_tanh_in_a_fused_kernel_is_named_and_then_accepted():
+    def approximate(x, digits=11):
+        fraction, exponent = torch.frexp((x / 2).tanh())
+        return x * (1 + torch.ldexp((fraction * 2**digits).round(), exponent - digits)) / 2
+
+    options = {"reference": functional.silu, "inputs": torch.randn(8, 64), "backward": False}
+    assert 'functions="fast" accepts that' in str(check(approximate, **options))
+    assert (result := check(approximate, functions="fast", **options)), str(result)
+    assert not check(lambda x: approximate(x, 6), functions="fast", **options)
+
+
+def test_a_convolution_by_fft_is_named_and_then_accepted():
+    def by_fft(x, weight):
+        size = x.shape[-1]
+        spectrum = torch.fft.rfft(x)[:, None] * torch.fft.rfft(weight, size).conj()
+        return torch.fft.irfft(spectrum.sum(2), size)[..., : size - weight.shape[-1] + 1]
+
+    x = torch.randn(2, 3, 500) * torch.logspace(-6, 0, 500)
+    options = {
+        "reference": functional.conv1d,
+        "inputs": (x, torch.randn(4, 3, 5)),
+        "fuzz": False,
+        "backward": False,
+        "strict": True,
+    }
+    assert not check(by_fft, **options)
+    assert (result := check(by_fft, products="fft", **options)), str(result)

@@ -129,7 +129,7 @@ void define_by_graph(Op& op, const GraphSource& source) {
 
 Op op_like(const std::string& name, DType dtype, const graph::Graph& graph,
            const GraphSource& source) {
-  Signature signature{.name = name, .backward = BackwardInputs::none};
+  Signature signature{.name = name, .backward = BackwardInputs::none, .takes_mixed_types = false};
   for (const graph::Port& port : graph.inputs) signature.inputs.push_back(rule_of(port, dtype));
   for (const graph::Port& port : graph.outputs) signature.outputs.push_back(rule_of(port, dtype));
   Op op(signature);

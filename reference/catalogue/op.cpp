@@ -72,7 +72,7 @@ TensorTypes Op::drawn_types(DType dtype, const Attributes& drawn, const Extents&
   TensorTypes types;
   types.reserve(inputs.size());
   for (const OperandRule& one : inputs)
-    types.push_back({one.type.in(dtype, drawn), std::move(shapes[types.size()])});
+    types.push_back({one.dtype_in(dtype, drawn), std::move(shapes[types.size()])});
   if (cases.items) types[0] = list_type(dtype, cases.items(drawn, extents));
   return types;
 }

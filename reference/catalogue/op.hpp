@@ -184,7 +184,8 @@ struct Op : Signature {
       saved_graph;
   // If set, outputs are judged by it, and `mathematics` is needed only to verify a gradient.
   ExactReference exact;
-  std::shared_ptr<const FileReader> reader;  // Set for an op whose inputs are files.
+  std::shared_ptr<const FileReader> reader;          // Set for an op whose inputs are files.
+  std::function<bool(const Attributes&)> is_random;  // Whether two right calls may differ.
   CaseSpace cases;
   std::vector<Identity> identities;
 
@@ -196,6 +197,8 @@ struct Op : Signature {
 
   // The count of multiply-adds, for an op that is limited by arithmetic and not by memory.
   std::function<double(const Attributes&, const TensorTypes& inputs)> multiply_adds;
+
+  bool convolves = false;
 
   // The peak number of Bounded scalars that the mathematics holds; a Sum counts as three. If unset,
   // kUsualHeldScalars for each element of each operand.

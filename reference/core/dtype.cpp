@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "reference/core/errors.hpp"
+#include "reference/core/small_floats.hpp"
 #include "reference/core/text.hpp"
 
 namespace gradgate {
@@ -18,19 +19,29 @@ using NumberKind::real, NumberKind::signed_integer, NumberKind::unsigned_integer
 
 // In the order of DType.
 constexpr std::array<DTypeFacts, kDTypeCount> kFacts = {{
-    {"f64", "float64", real, 8, 53, 0x1p-1022, std::numeric_limits<double>::max()},
-    {"f32", "float32", real, 4, 24, 0x1p-126, std::numeric_limits<float>::max()},
-    {"f16", "float16", real, 2, 11, 0x1p-14, 65504},
-    {"bf16", "bfloat16", real, 2, 8, 0x1p-126, 0x1.fep127},
-    {"i8", "int8", signed_integer, 1},
-    {"i16", "int16", signed_integer, 2},
-    {"i32", "int32", signed_integer, 4},
-    {"i64", "int64", signed_integer, 8},
-    {"u8", "uint8", unsigned_integer, 1},
-    {"u16", "uint16", unsigned_integer, 2},
-    {"u32", "uint32", unsigned_integer, 4},
-    {"u64", "uint64", unsigned_integer, 8},
-    {"bool", "bool", NumberKind::boolean, 1},
+    {"f64", "float64", real, 8, 64, 53, 0x1p-1022, std::numeric_limits<double>::max()},
+    {"f32", "float32", real, 4, 32, 24, 0x1p-126, std::numeric_limits<float>::max()},
+    {"f16", "float16", real, 2, 16, 11, 0x1p-14, 65504},
+    {"bf16", "bfloat16", real, 2, 16, 8, 0x1p-126, 0x1.fep127},
+    {"i8", "int8", signed_integer, 1, 8},
+    {"i16", "int16", signed_integer, 2, 16},
+    {"i32", "int32", signed_integer, 4, 32},
+    {"i64", "int64", signed_integer, 8, 64},
+    {"u8", "uint8", unsigned_integer, 1, 8},
+    {"u16", "uint16", unsigned_integer, 2, 16},
+    {"u32", "uint32", unsigned_integer, 4, 32},
+    {"u64", "uint64", unsigned_integer, 8, 64},
+    {"bool", "bool", NumberKind::boolean, 1, 8},
+    {"e4m3fn", "float8_e4m3fn", real, 1, 8, 4, 0x1p-6, 448},
+    {"e5m2", "float8_e5m2", real, 1, 8, 3, 0x1p-14, 57344},
+    {"e4m3fnuz", "float8_e4m3fnuz", real, 1, 8, 4, 0x1p-7, 240},
+    {"e5m2fnuz", "float8_e5m2fnuz", real, 1, 8, 3, 0x1p-15, 57344},
+    {"e8m0", "float8_e8m0fnu", real, 1, 8, 1, 0x1p-127, 0x1p127},
+    {"e2m3", "float6_e2m3fn", real, 1, 6, 4, 1, 7.5},
+    {"e3m2", "float6_e3m2fn", real, 1, 6, 3, 0x1p-2, 28},
+    {"e2m1", "float4_e2m1fn", real, 1, 4, 2, 1, 6},
+    {"i4", "int4", signed_integer, 1, 4},
+    {"u4", "uint4", unsigned_integer, 1, 4},
 }};
 
 constexpr int kDoubleFractionBits = 52;
@@ -126,12 +137,13 @@ double decode_f16(std::uint16_t bits) {
                                std::uint64_t{bits} >> 15 << 63);
 }
 
-double load_integer(DType dtype, const std::byte* element) {
+double load_other(DType dtype, const std::byte* element) {
+  if (is_small_float(dtype)) return decode_small_float(dtype, static_cast<std::uint8_t>(*element));
   const DTypeFacts& type = facts(dtype);
   std::uint64_t bits = 0;
   std::memcpy(&bits, element, type.size);
-  if (type.kind != signed_integer) return static_cast<double>(bits);
-  const std::size_t unused = 64 - 8 * type.size;
+  const int unused = 64 - type.bits;
+  if (type.kind != signed_integer) return static_cast<double>(bits << unused >> unused);
   return static_cast<double>(static_cast<std::int64_t>(bits << unused) >> unused);
 }
 
@@ -148,7 +160,9 @@ void store(DType dtype, std::byte* data, std::int64_t index, double value) {
     case DType::boolean:
       return store_as<std::uint8_t>(data, index, value == 0 ? 0 : 1);
     default:
-      const std::int64_t whole = std::fabs(value) < 0x1p63 ? static_cast<std::int64_t>(value) : 0;
+      if (is_small_float(dtype)) return store_as(data, index, encode_small_float(dtype, value));
+      std::int64_t whole = std::fabs(value) < 0x1p63 ? static_cast<std::int64_t>(value) : 0;
+      if (facts(dtype).bits == 4) whole &= 0xf;
       std::memcpy(data + index * facts(dtype).size, &whole, facts(dtype).size);
   }
 }

@@ -12,7 +12,7 @@
 
 namespace gradgate {
 
-inline constexpr std::size_t kDTypeCount = 13;
+inline constexpr std::size_t kDTypeCount = 23;
 
 enum class NumberKind : std::uint8_t { real, signed_integer, unsigned_integer, boolean };
 
@@ -21,6 +21,7 @@ struct DTypeFacts {
   std::string_view long_name;  // "float32"
   NumberKind kind;
   std::size_t size;
+  int bits;
   // The rest is for floating-point types only.
   int digits;  // Of the significand, its leading bit included.
   double smallest_normal;
@@ -30,6 +31,11 @@ struct DTypeFacts {
 const DTypeFacts& facts(DType dtype);
 inline std::string name_of(DType dtype) { return std::string(facts(dtype).name); }
 inline bool is_real(DType dtype) { return facts(dtype).kind == NumberKind::real; }
+// FP8, FP6 and FP4. Tensors are stored in these, and no kernel computes in them.
+inline bool is_small_float(DType dtype) { return dtype >= DType::e4m3fn && dtype <= DType::e2m1; }
+// f64, f32, f16 and bf16.
+inline bool is_working_type(DType dtype) { return dtype <= DType::bf16; }
+inline bool is_in_numpy(DType dtype) { return dtype <= DType::boolean && dtype != DType::bf16; }
 DType parse_dtype(std::string_view name);
 
 // The largest relative error of rounding to nearest: 2^-digits.
@@ -42,7 +48,7 @@ double spacing_at(DType dtype, double magnitude);
 inline DType compute_type(DType dtype) { return dtype == DType::f64 ? DType::f64 : DType::f32; }
 
 double decode_f16(std::uint16_t bits);
-double load_integer(DType dtype, const std::byte* element);
+double load_other(DType dtype, const std::byte* element);
 
 template <class Stored>
 Stored load_as(const std::byte* data, std::int64_t index) {
@@ -63,12 +69,12 @@ inline double load(DType dtype, const std::byte* data, std::int64_t index) {
     case DType::bf16:
       return std::bit_cast<float>(std::uint32_t{load_as<std::uint16_t>(data, index)} << 16);
     default:
-      return load_integer(dtype, data + index * facts(dtype).size);
+      return load_other(dtype, data + index * facts(dtype).size);
   }
 }
 
 // Floating-point types round once, to nearest with ties to even. Integers truncate and then wrap;
-// a value past the range of i64 stores 0.
+// a value past the range of i64 stores 0. small_floats.hpp says how its formats overflow.
 void store(DType dtype, std::byte* data, std::int64_t index, double value);
 
 // The value that store followed by load gives.

@@ -12,10 +12,16 @@ namespace gradgate {
 inline gradgate_dtype to_interface(DType dtype) {
   constexpr std::array<std::uint8_t, 4> kCodes = {GRADGATE_TYPE_FLOAT, GRADGATE_TYPE_INT,
                                                   GRADGATE_TYPE_UINT, GRADGATE_TYPE_BOOL};
+  constexpr std::array<std::uint8_t, 8> kSmallFloatCodes = {
+      GRADGATE_TYPE_E4M3FN, GRADGATE_TYPE_E5M2, GRADGATE_TYPE_E4M3FNUZ, GRADGATE_TYPE_E5M2FNUZ,
+      GRADGATE_TYPE_E8M0,   GRADGATE_TYPE_E2M3, GRADGATE_TYPE_E3M2,     GRADGATE_TYPE_E2M1};
   const DTypeFacts& type = facts(dtype);
-  const std::uint8_t code = dtype == DType::bf16 ? std::uint8_t{GRADGATE_TYPE_BFLOAT}
-                                                 : kCodes[static_cast<std::size_t>(type.kind)];
-  return {code, static_cast<std::uint8_t>(8 * type.size), 1};
+  std::uint8_t code = kCodes[static_cast<std::size_t>(type.kind)];
+  if (dtype == DType::bf16) code = GRADGATE_TYPE_BFLOAT;
+  if (is_small_float(dtype)) {
+    code = kSmallFloatCodes[static_cast<int>(dtype) - static_cast<int>(DType::e4m3fn)];
+  }
+  return {code, static_cast<std::uint8_t>(type.bits), 1};
 }
 
 inline std::optional<DType> from_interface(gradgate_dtype dtype) {

@@ -101,6 +101,11 @@ void fill_with_draws(Tensor& tensor, const Recipe& recipe, std::uint64_t key) {
             recipe.shift;
       }
     }
+    if (is_small_float(tensor.dtype())) {
+      const double largest = facts(tensor.dtype()).largest;
+      for (double& value : std::span(values).first(count))
+        value = std::clamp(value, -largest, largest);
+    }
     tensor.set(first, std::span(values).first(count));
   }
 }
@@ -108,12 +113,12 @@ void fill_with_draws(Tensor& tensor, const Recipe& recipe, std::uint64_t key) {
 // Random bits alone would hardly ever make a negative zero, or the ends of an integer's range.
 void fill_with_bits(Tensor& tensor, std::uint64_t key) {
   const std::size_t size = facts(tensor.dtype()).size;
-  const std::uint64_t sign = std::uint64_t{1} << (8 * size - 1);
+  const std::uint64_t sign = std::uint64_t{1} << (facts(tensor.dtype()).bits - 1);
   const std::array<std::uint64_t, 5> rare = {0, 1, sign, sign - 1, ~std::uint64_t{0}};
   for (std::int64_t index = 0; index < tensor.size(); ++index) {
     const std::uint64_t choice = random_bits(~key, index) % 40;
     std::uint64_t bits = choice < rare.size() ? rare[choice] : random_bits(key, index);
-    if (tensor.dtype() == DType::boolean) bits &= 1;
+    bits &= tensor.dtype() == DType::boolean ? 1 : 2 * sign - 1;
     std::memcpy(tensor.bytes().data() + index * size, &bits, size);
   }
 }

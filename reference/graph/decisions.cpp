@@ -38,7 +38,10 @@ void decide_comparison(const Decision& decision, const Noise& noise, const Buffe
   });
 }
 
-void decide_floor(const Decision& decision, const Noise& noise, const Buffer<double>& result) {
+void decide_rounding(const Decision& decision, const Noise& noise, const Buffer<double>& result) {
+  const auto rounded = [&node = decision.node](double value) {
+    return node.primitive == Primitive::floor ? std::floor(value) : round_to(node.dtype, value);
+  };
   MovedOperand operand(decision, 0);
   for_each_chunk(result.size(), [&](std::int64_t start, std::int64_t count) {
     const double *exact = operand.exact.read(count), *moved = operand.moved.read(count);
@@ -46,7 +49,7 @@ void decide_floor(const Decision& decision, const Noise& noise, const Buffer<dou
       const double own = decision.exact_result[start + place];
       const double reach =
           std::isinf(own) ? 0 : kAmplification * std::fabs(moved[place] - exact[place]);
-      const double down = std::floor(exact[place] - reach), up = std::floor(exact[place] + reach);
+      const double down = rounded(exact[place] - reach), up = rounded(exact[place] + reach);
       result[start + place] = down == own || (up != own && noise.coin(start + place)) ? up : down;
     }
   });
@@ -71,7 +74,8 @@ void decide_order(const Decision& decision, const Noise& noise, const Buffer<dou
 void decide(const Decision& decision, const Noise& noise, const Buffer<double>& result) {
   switch (decision.node.primitive) {
     case Primitive::floor:
-      return decide_floor(decision, noise, result);
+    case Primitive::quantize:
+      return decide_rounding(decision, noise, result);
     case Primitive::argsort:
       return decide_order(decision, noise, result);
     case Primitive::tied_share:

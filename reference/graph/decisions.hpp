@@ -1,5 +1,6 @@
-// Comparisons, floors and sorts in a run with random roundings. Chance alone would seldom flip one
-// that is close, and a kernel may. So one flips wherever several times this run's error could.
+// Comparisons, required roundings and sorts in a run with random roundings. Chance alone would
+// seldom flip one that is close, and a kernel may. So one flips wherever several times this run's
+// error could.
 #pragma once
 
 #include "reference/graph/noise.hpp"

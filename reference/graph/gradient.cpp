@@ -66,7 +66,8 @@ class Differentiation {
       varies_[index] =
           node.primitive == input
               ? graph_.inputs[index].has_gradient
-              : !node.is_whole && node.primitive != detach && !is_decision(node.primitive) &&
+              : !node.is_whole && node.primitive != detach &&
+                    (!is_decision(node.primitive) || node.primitive == quantize) &&
                     std::ranges::any_of(node.operands, [&](auto& one) { return varies(one); });
     }
   }
@@ -130,6 +131,7 @@ class Differentiation {
     const View& a = node.operands[0];
     switch (node.primitive) {
       case round:
+      case quantize:
         return View::dense(
             append({.primitive = round, .size = node.size, .operands = {dy}, .dtype = node.dtype}),
             dy.shape);

@@ -46,6 +46,7 @@ enum class Primitive : std::uint8_t {
 
   // Pointwise decisions. A kernel may decide otherwise where its errors can change the answer.
   floor,
+  quantize,  // To the nearest number of the node's type. Its gradient is that of `round`.
   less,
   equal,
   // Those in gradients, where it may also take either side of an exact tie.
@@ -94,7 +95,7 @@ struct Node {
   std::vector<View> operands;
   std::vector<View> targets;
   bool is_whole = false;  // It holds integers or booleans, so it neither rounds nor has a gradient.
-  DType dtype = DType::f32;    // For `round`.
+  DType dtype = DType::f32;    // For `round` and `quantize`.
   std::vector<double> values;  // Of a constant.
   int order = 0;  // 0 in the forward, and higher in each backward than in what it follows.
 };

@@ -25,16 +25,16 @@ struct PrimitiveFacts {
 
 // In the order of Primitive.
 constexpr auto kPrimitives = std::to_array<PrimitiveFacts>(
-    {{"input", 0},        {"constant", 0},    {"iota", 0},   {"copy", 1},
-     {"detach", 1},       {"round", 1},       {"negate", 1}, {"exp", 1},
-     {"expm1", 1},        {"log", 1},         {"log1p", 1},  {"sqrt", 1},
-     {"tanh", 1},         {"sigmoid", 1},     {"erf", 1},    {"sin", 1},
-     {"cos", 1},          {"atan", 1},        {"add", 2},    {"subtract", 2},
-     {"multiply", 2},     {"divide", 2},      {"power", 2},  {"maximum", 2},
-     {"select", 3},       {"floor", 1},       {"less", 2},   {"equal", 2},
-     {"less_at_kink", 2}, {"step", 2},        {"near", 2},   {"tied_share", 1},
-     {"scan", 1},         {"argsort", 1},     {"gather", 2}, {"sum", kAnyCount},
-     {"scatter_add", 2},  {"scatter_max", 2}, {"product", 2}});
+    {{"input", 0},       {"constant", 0},     {"iota", 0},        {"copy", 1},
+     {"detach", 1},      {"round", 1},        {"negate", 1},      {"exp", 1},
+     {"expm1", 1},       {"log", 1},          {"log1p", 1},       {"sqrt", 1},
+     {"tanh", 1},        {"sigmoid", 1},      {"erf", 1},         {"sin", 1},
+     {"cos", 1},         {"atan", 1},         {"add", 2},         {"subtract", 2},
+     {"multiply", 2},    {"divide", 2},       {"power", 2},       {"maximum", 2},
+     {"select", 3},      {"floor", 1},        {"quantize", 1},    {"less", 2},
+     {"equal", 2},       {"less_at_kink", 2}, {"step", 2},        {"near", 2},
+     {"tied_share", 1},  {"scan", 1},         {"argsort", 1},     {"gather", 2},
+     {"sum", kAnyCount}, {"scatter_add", 2},  {"scatter_max", 2}, {"product", 2}});
 static_assert(kPrimitives.size() == static_cast<std::size_t>(Primitive::product) + 1);
 
 const PrimitiveFacts& facts_of(Primitive primitive) {
@@ -89,8 +89,9 @@ void require_valid(const Node& node, const Graph& graph) {
   require(node.size >= 0 && node.size <= kMostElements, "its size is not from 0 to 2^40");
   require(primitive != Primitive::constant || std::ssize(node.values) == node.size,
           "needs a value for each element");
-  require(primitive != Primitive::round || is_real(node.dtype),
-          "must round to a floating-point type");
+  require(
+      (primitive != Primitive::round && primitive != Primitive::quantize) || is_real(node.dtype),
+      "must round to a floating-point type");
   for (std::size_t place = 0; place < node.operands.size(); ++place) {
     const View& operand = node.operands[place];
     require_readable(operand, graph);
@@ -188,7 +189,8 @@ GraphJson node_json(const Node& node) {
   for (const View& target : node.targets) json["into"].push_back(view_json(target));
   if (node.is_whole) json["whole"] = true;
   if (node.order != 0) json["order"] = node.order;
-  if (node.primitive == Primitive::round) json["dtype"] = name_of(node.dtype);
+  if (node.primitive == Primitive::round || node.primitive == Primitive::quantize)
+    json["dtype"] = name_of(node.dtype);
   for (const double value : node.values) {
     json["values"].push_back(std::isfinite(value) ? GraphJson(value) : GraphJson(real_text(value)));
   }

@@ -4,6 +4,7 @@
 #include "reference/graph/perturbation.hpp"
 
 #include <cmath>
+#include <numeric>
 
 #include "reference/core/recipe.hpp"
 #include "reference/graph/decisions.hpp"
@@ -14,6 +15,8 @@ namespace {
 // Equal terms round one way at each addition. Under the limit, the error of n terms has a part that
 // grows as n over this.
 constexpr double kDriftDivisor = 24;
+// Where all of them are equal, every such sum drifts the same way, by up to half a rounding each.
+constexpr double kEqualDriftDivisor = 12;
 // A function's stated error is its worst, and the bound is many deviations wide.
 constexpr double kTypicalShareOfFunctionError = 0.25;
 
@@ -39,6 +42,44 @@ double terms_in_each(const View& target, std::int64_t size) {
     if (target.strides[axis] == 0) terms *= static_cast<double>(target.shape[axis]);
   }
   return std::max(terms, static_cast<double>(target.size()) / static_cast<double>(size));
+}
+
+// Whether its elements repeat in windows, as those of an unfolded image do.
+bool has_windows(const View& view) {
+  std::vector<std::pair<std::int64_t, std::int64_t>> axes;
+  for (std::size_t axis = 0; axis < view.shape.size(); ++axis) {
+    if (view.shape[axis] > 1 && view.strides[axis] != 0)
+      axes.emplace_back(std::abs(view.strides[axis]), view.shape[axis]);
+  }
+  std::ranges::sort(axes);
+  std::int64_t span = 1;
+  return std::ranges::any_of(axes, [&](const auto& axis) {
+    return axis.first < std::exchange(span, span + axis.first * (axis.second - 1));
+  });
+}
+
+void add_fast_errors(Primitive one, const ErrorModel& model, Roundings& sizes) {
+  if (one == Primitive::tanh)
+    sizes.relative += kTypicalShareOfFunctionError * model.fast_tanh_error;
+  if (one == Primitive::sigmoid)
+    sizes.absolute += kTypicalShareOfFunctionError * model.fast_tanh_error / 2;
+  if (is_function(one) && one != Primitive::exp && one != Primitive::sqrt &&
+      one != Primitive::power)
+    sizes.absolute += kTypicalShareOfFunctionError * model.fast_absolute_error;
+}
+
+bool sorts_three_equal_keys(const Node& sort, const Buffers<double>& buffers,
+                            const Buffer<double>& order) {
+  const Buffer<double> keys = dense_copy(sort.operands[0], buffers[sort.operands[0].node]);
+  const std::int64_t length = sort.operands[0].shape.back();
+  for (std::int64_t place = 0; place < sort.size; ++place) {
+    const std::int64_t row = place - place % length;
+    const auto key = [&](std::int64_t at) {
+      return keys[row + static_cast<std::int64_t>(order[at])];
+    };
+    if (place >= row + 2 && key(place) == key(place - 2)) return true;
+  }
+  return false;
 }
 
 bool is_whole_copy(const Node& node, const Graph& graph) {
@@ -78,6 +119,8 @@ Perturbation::Perturbation(const Graph& graph, const Tensors& inputs, DType dtyp
       compute(node, exact_, exact_[index]);
     }
     if (adds_terms(node.primitive) && !node.is_whole && node.size > 0) measure_sums(index);
+    if (node.primitive == Primitive::argsort)
+      has_wide_ties_ |= sorts_three_equal_keys(node, exact_, exact_[index]);
     natures_[index] = nature_of(index);
     if (is_kept[index] || natures_[index] == fixed || starts_from_exact(index) ||
         is_decision(node.primitive)) {
@@ -157,6 +200,9 @@ void Perturbation::measure_sums(std::size_t index) {
     const double in_any_order = terms * (totals[place] * totals[place] / 3 + squares / 2);
     sizes.squares[place] = terms <= 1 ? 0 : std::sqrt(std::max(in_any_order, in_order));
     sizes.terms = std::max(sizes.terms, terms);
+    constexpr double kNearlyOne = 0.999;
+    if (totals[place] * totals[place] > kNearlyOne * terms * squares)
+      sizes.equal_terms = std::max(sizes.equal_terms, terms);
   };
   if (node.primitive == Primitive::product) {
     const Buffer<double>& squares = sizes.squares;
@@ -200,6 +246,22 @@ void Perturbation::measure_sums(std::size_t index) {
   release(sizes.squares);
 }
 
+// A kernel may start a sum from what the reference adds to it afterwards, such as a bias.
+void Perturbation::allow_accumulating_into(const Node& addition, const ErrorModel& model,
+                                           Roundings& sizes) const {
+  for (const View& operand : addition.operands) {
+    std::int32_t source = operand.node;
+    while (graph_.nodes[source].primitive == Primitive::copy)
+      source = graph_.nodes[source].operands[0].node;
+    const auto sums = sums_.find(source);
+    if (sums == sums_.end() || graph_.nodes[source].primitive != Primitive::product) continue;
+    sizes.relative = std::max(
+        sizes.relative, magnification_ * model.sum_roundoff * std::sqrt(sums->second.terms / 3));
+    sizes.of_all +=
+        magnification_ * model.sum_roundoff * 2 * sums->second.equal_terms / kEqualDriftDivisor;
+  }
+}
+
 Roundings Perturbation::roundings_of(std::size_t index, const ErrorModel& model) const {
   const Node& node = graph_.nodes[index];
   const double scale = magnification_;
@@ -220,6 +282,7 @@ Roundings Perturbation::roundings_of(std::size_t index, const ErrorModel& model)
                           ? model.roundoff
                           : kLimitSafetyFactor * unit_roundoff(compute_type(dtype_));
   }
+  if (model.fast_absolute_error > 0) add_fast_errors(node.primitive, model, sizes);
   sizes.relative *= scale;
   sizes.absolute *= scale;
   if (node.primitive == Primitive::round) {
@@ -228,12 +291,22 @@ Roundings Perturbation::roundings_of(std::size_t index, const ErrorModel& model)
     sizes.absolute = facts(node.dtype).smallest_normal * sizes.relative;
     if (!model.has_unlimited_range) sizes.largest = facts(node.dtype).largest;
   }
+  if (node.primitive == Primitive::add && model.bound != Bound::expected)
+    allow_accumulating_into(node, model, sizes);
   const auto sums = sums_.find(index);
   if (sums == sums_.end()) return sizes;
   const double terms = sums->second.terms;
   const double drift = model.bound == Bound::expected ? 0 : terms / (kDriftDivisor * kDriftDivisor);
   sizes.of_sums = scale * model.sum_roundoff * std::sqrt(1 + drift);
   if (node.primitive == Primitive::product) {
+    if (model.transform_roundoff > 0 &&
+        (has_windows(node.targets[0]) || std::ranges::any_of(node.operands, has_windows))) {
+      const Buffer<double>& squares = sums->second.squares;
+      const double largest = std::reduce(squares.data(), squares.data() + squares.size(), 0.0,
+                                         [](double a, double b) { return std::fmax(a, b); });
+      sizes.absolute += scale * kTypicalShareOfFunctionError * model.transform_roundoff * largest /
+                        std::sqrt(terms);
+    }
     // Cut factors and truncated sums all err toward zero. The bound is eight times this size.
     constexpr double kShareOfWorst = 0.25;
     sizes.of_sums += scale * model.product_roundoff / std::sqrt(terms);
@@ -241,6 +314,8 @@ Roundings Perturbation::roundings_of(std::size_t index, const ErrorModel& model)
         scale * kShareOfWorst *
         (model.product_roundoff + model.truncation_of_each_term * terms * model.sum_roundoff);
   }
+  if (model.bound != Bound::expected)
+    sizes.of_all += scale * model.sum_roundoff * sums->second.equal_terms / kEqualDriftDivisor;
   sizes.sums = sums->second.squares.data();
   return sizes;
 }

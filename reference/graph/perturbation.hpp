@@ -19,6 +19,8 @@ class Perturbation {
   // errors are to be divided by it.
   double magnification() const { return magnification_; }
   std::int64_t longest_sum() const { return longest_sum_; }
+  // Whether a sort meets three equal keys, so that the runs cannot try each in each place.
+  bool has_wide_ties() const { return has_wide_ties_; }
 
   // Whether the output only copies or chooses among inputs and constants, so has no error.
   bool is_exact(std::size_t output) const {
@@ -38,6 +40,7 @@ class Perturbation {
   struct SumSizes {
     Buffer<double> squares;  // The sum of each one's squared partial sums, as a root.
     double terms = 0;        // In the longest.
+    double equal_terms = 0;  // In the longest whose terms are all equal.
   };
 
   Buffer<double> allocate(std::int64_t size);
@@ -53,6 +56,8 @@ class Perturbation {
   void compute_in_run(std::size_t index, const Buffers<double>& buffers, const ErrorModel& model,
                       const Noise& noise);
   void decide_in_run(std::size_t index, const Buffers<double>& buffers, const Noise& noise);
+  void allow_accumulating_into(const Node& addition, const ErrorModel& model,
+                               Roundings& sizes) const;
   Roundings roundings_of(std::size_t index, const ErrorModel& model) const;
 
   const Graph& graph_;
@@ -69,6 +74,7 @@ class Perturbation {
   std::map<std::size_t, SumSizes> sums_;
   std::multimap<std::int64_t, Buffer<double>> spare_;  // By size.
   std::int64_t longest_sum_ = 0;
+  bool has_wide_ties_ = false;
 };
 
 }  // namespace gradgate::graph

@@ -120,6 +120,11 @@ void compute_pointwise(const Node& node, const Buffers<Real>& buffers, const Buf
   const auto apply = [&](std::int64_t first, std::int64_t count) {
     const Real* a = readers[0]->read(count);
     Real* out = &result[first];
+    if (node.primitive == Primitive::quantize) {
+      return void(std::transform(a, a + count, out, [&](const Real& x) {
+        return Real(round_to(node.dtype, static_cast<double>(x)));
+      }));
+    }
     if (arity == 1) return apply_function(node.primitive, a, count, out);
     const Real* b = readers[1]->read(count);
     if (arity == 2) return apply_pair(node.primitive, a, b, count, out);

@@ -126,31 +126,43 @@ class SampledCase {
   }
 
   // Another algorithm may have rounding noise where this one has an exact zero.
-  // This is the median over the elements that are not zero, or NaN if it meets none.
-  double floor_of(const std::vector<Scatter>& scatters, std::size_t output) const {
+  // This is a quantile over the elements that are not zero, or NaN if it meets none.
+  double floor_of(const std::vector<Scatter>& scatters, std::size_t output, double quantile) const {
     constexpr std::int64_t kMostSampled = 4099;
     const Buffer<double>&squares = scatters[output].squares, &exact = runs_.exact_outputs()[output];
-    if (!is_real(graph_->outputs[output].dtype)) return 0;
+    if (!is_working_type(graph_->outputs[output].dtype)) return 0;
+    // An error that is far more than a rounding of its value may be that of a tie.
+    const bool is_16_bit =
+        dtype_ != compute_type(dtype_) ||
+        std::ranges::count(graph_->nodes, Primitive::round, &Node::primitive) > 0;
+    const double most_rounding = is_16_bit ? 1 : 0x1p-6;
     std::vector<double> some, swamped;
     for (std::int64_t step = 0; step < std::min(squares.size(), kMostSampled); ++step) {
       const auto index = static_cast<std::int64_t>(
           squares.size() > kMostSampled ? random_bits(0, step) % squares.size() : step);
       if (exact[index] == 0 || !is_bounded(squares[index])) continue;
-      (squares[index] < exact[index] * exact[index] ? some : swamped).push_back(squares[index]);
+      const double largest = exact[index] * most_rounding;
+      (squares[index] < largest * largest ? some : swamped).push_back(squares[index]);
     }
-    // An error as large as its value may be that of a tie, and no measure of rounding.
     if (some.empty()) some = std::move(swamped);
-    const auto middle = some.begin() + std::ssize(some) / 2;
+    const auto middle =
+        some.begin() + static_cast<std::ptrdiff_t>(quantile * static_cast<double>(some.size()));
     std::ranges::nth_element(some, middle);
     return some.empty() ? std::nan("") : *middle;
   }
 
   // An output that is all zeros has no scale of its own, so it takes the others'.
   double limit_floor_of(const std::vector<Scatter>& scatters, std::size_t output) const {
-    double floor = floor_of(scatters, output);
+    // An algorithm that cancels terms errs as the larger elements do.
+    constexpr double kQuantile = 0.75;
+    double floor = floor_of(scatters, output, kQuantile);
+    const Buffer<double>& squares = scatters[output].squares;
+    for (std::int64_t index = 0; runs_.has_wide_ties() && index < squares.size(); ++index) {
+      if (is_bounded(squares[index])) floor = std::fmax(floor, squares[index]);
+    }
     if (!std::isnan(floor)) return floor;
     for (std::size_t other = 0; other < scatters.size(); ++other)
-      floor = std::fmax(floor, floor_of(scatters, other));
+      floor = std::fmax(floor, floor_of(scatters, other, kQuantile));
     return std::fmax(floor, 0);
   }
 
@@ -174,7 +186,7 @@ class SampledCase {
       if (evaluation.model.bound != Bound::expected) {
         floor = {limit_floor_of(scatters, output), kUnbounded};
       } else if (evaluation.tier == Tier::screen && scatter.squares.size() >= kFewestToRaise) {
-        floor = {kRaisedShareOfMedian * std::fmax(floor_of(scatters, output), 0), kMostRaise};
+        floor = {kRaisedShareOfMedian * std::fmax(floor_of(scatters, output, 0.5), 0), kMostRaise};
       }
       send_elements(outputs[output], scatter.squares, floor, *sinks[output]);
       if (runs_.is_exact(output) || !is_real(graph_->outputs[output].dtype)) continue;
@@ -185,6 +197,7 @@ class SampledCase {
       // A function may err one way over its whole domain. A 16-bit one is an f32 one, rounded.
       const ErrorModel& model = evaluation.model;
       bounds.shared_error = model.function_roundoff > model.roundoff ? model.function_roundoff : 0;
+      if (has_tanh_) bounds.shared_error += model.fast_tanh_error;
       if (model.roundoff >= unit_roundoff(DType::f16)) {
         bounds.norm =
             std::hypot(bound_on_norm(scatter.norms),
@@ -227,6 +240,9 @@ class SampledCase {
   SharedGraph graph_;
   DType dtype_;
   std::uint64_t key_;
+  bool has_tanh_ = std::ranges::any_of(graph_->nodes, [](const Node& node) {
+    return node.primitive == Primitive::tanh || node.primitive == Primitive::sigmoid;
+  });
   Perturbation runs_;
   Buffers<long double> extended_;
   std::list<Sample> samples_;

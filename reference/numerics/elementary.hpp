@@ -23,6 +23,14 @@ Bounded<Value> function_result(const Bounded<Value>& argument, const Value& valu
   return Bounded<Value>::result(value, carried, argument.error, active_model.function_roundoff);
 }
 
+// What a fast exponential, sine or cosine loses in scaling its argument, over its slope.
+template <class Value>
+double error_of_fast_argument(const Bounded<Value>& a) {
+  return active_model.fast_absolute_error == 0 || !is_bounded(a.magnitude())
+             ? 0
+             : active_model.fast_absolute_error / 4 * a.magnitude();
+}
+
 // The magnitude of the point in a's interval that is nearest to zero.
 template <class Value>
 double least_magnitude(const Bounded<Value>& a) {
@@ -41,13 +49,16 @@ double exponential_error(const Bounded<Value>& a, const Value& result) {
 template <class Value>
 Bounded<Value> exp(const Bounded<Value>& a) {
   const Value power = exp(a.value);
-  return function_result(a, power, exponential_error(a, power));
+  return function_result(a, power,
+                         exponential_error({a.value, a.error + error_of_fast_argument(a)}, power));
 }
 
 template <class Value>
 Bounded<Value> expm1(const Bounded<Value>& a) {
   const Value power = expm1(a.value);
-  return function_result(a, power, exponential_error(a, power));
+  return function_result(a, power,
+                         exponential_error({a.value, a.error + error_of_fast_argument(a)}, power) +
+                             active_model.fast_absolute_error);
 }
 
 // log, log1p and sqrt are steepest at the low end of the interval. If that reaches the edge of the
@@ -56,14 +67,16 @@ template <class Value>
 Bounded<Value> log(const Bounded<Value>& a) {
   if (a.is_exactly_zero()) return -HUGE_VAL;
   if (a.magnitude() <= a.error || !is_bounded(a.error)) return {log(a.value), kUnbounded};
-  return function_result<Value>(a, log(a.value), -log1p(-a.error / a.magnitude()));
+  return function_result<Value>(a, log(a.value),
+                                active_model.fast_absolute_error - log1p(-a.error / a.magnitude()));
 }
 
 template <class Value>
 Bounded<Value> log1p(const Bounded<Value>& a) {
   const double distance = std::fabs(static_cast<double>(a.value + Value(1.0)));
   if (!(distance > a.error)) return {log1p(a.value), kUnbounded};
-  return function_result<Value>(a, log1p(a.value), -log1p(-a.error / distance));
+  return function_result<Value>(a, log1p(a.value),
+                                active_model.fast_absolute_error - log1p(-a.error / distance));
 }
 
 template <class Value>
@@ -78,7 +91,10 @@ Bounded<Value> sqrt(const Bounded<Value>& a) {
 template <class Value>
 Bounded<Value> tanh(const Bounded<Value>& a) {
   const double secant = 1 / std::cosh(least_magnitude(a));
-  return function_result<Value>(a, tanh(a.value), secant * secant * a.error);
+  const Value value = tanh(a.value);
+  const double fast = active_model.fast_absolute_error +
+                      active_model.fast_tanh_error * std::fabs(static_cast<double>(value));
+  return function_result<Value>(a, value, secant * secant * a.error + fast);
 }
 
 template <class Value>
@@ -91,13 +107,17 @@ Bounded<Value> erf(const Bounded<Value>& a) {
 template <class Value>
 Bounded<Value> sin(const Bounded<Value>& a) {
   const double slope = std::min(std::fabs(static_cast<double>(cos(a.value))) + a.error, 1.0);
-  return function_result<Value>(a, sin(a.value), slope * a.error);
+  return function_result<Value>(
+      a, sin(a.value),
+      slope * a.error + error_of_fast_argument(a) + active_model.fast_absolute_error);
 }
 
 template <class Value>
 Bounded<Value> cos(const Bounded<Value>& a) {
   const double slope = std::min(std::fabs(static_cast<double>(sin(a.value))) + a.error, 1.0);
-  return function_result<Value>(a, cos(a.value), slope * a.error);
+  return function_result<Value>(
+      a, cos(a.value),
+      slope * a.error + error_of_fast_argument(a) + active_model.fast_absolute_error);
 }
 
 // The larger of two numbers, or NaN if either is. Choosing does not round.

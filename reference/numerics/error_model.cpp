@@ -17,7 +17,20 @@ const std::vector<std::string>& arithmetic_names() {
 // Two factors, each truncated to 11 bits.
 constexpr double kTf32ProductRoundoff = 2 * 0x1p-10;
 
+// F(4x4, 3x3) has the largest constants of the transforms in use.
+constexpr double kTransformRoundings = 64;
+constexpr double kFastTanhError = 0x1p-11;
+constexpr double kFastAbsoluteError = 0x1p-21;
+constexpr double kFp8SumRoundoff = 0x1p-13;
+
 }  // namespace
+
+void ErrorModel::sum_as_fp8() {
+  sum_roundoff =
+      std::max(sum_roundoff, (bound == Bound::expected ? 1 : kLimitSafetyFactor) * kFp8SumRoundoff);
+  has_truncating_sums = true;
+  truncation_of_each_term = 1;
+}
 
 std::string name_of(Arithmetic arithmetic) {
   return arithmetic_names()[static_cast<std::size_t>(arithmetic)];
@@ -45,6 +58,7 @@ ErrorModel ErrorModel::of(Precision precision, Bound bound, const Liberties& lib
   const double function_roundoff = std::max(
       roundoff, 2 * liberties.function_ulps * unit_roundoff(compute_type(precision.compute)));
   const bool cuts_products = liberties.tf32_products && precision.compute == DType::f32;
+  const double fast = liberties.fast_functions && precision.compute != DType::f64 ? safety : 0;
   const DTypeFacts& wide = facts(compute_type(precision.compute));
   return {
       .roundoff = safety * roundoff,
@@ -56,6 +70,12 @@ ErrorModel ErrorModel::of(Precision precision, Bound bound, const Liberties& lib
       .sum_largest = facts(precision.sum).largest,
       .product_roundoff = cuts_products ? safety * kTf32ProductRoundoff : 0,
       .function_roundoff = safety * function_roundoff,
+      .transform_roundoff =
+          liberties.transforms
+              ? safety * kTransformRoundings * unit_roundoff(compute_type(precision.compute))
+              : 0,
+      .fast_tanh_error = fast * std::max(kFastTanhError, roundoff),
+      .fast_absolute_error = fast * kFastAbsoluteError,
       .bound = bound,
       .independent_terms = independent_terms,
   };

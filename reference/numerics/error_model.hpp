@@ -48,6 +48,11 @@ struct ErrorModel {
   double sum_largest = 0;
   double product_roundoff = 0;   // Further relative error of a term in a dot product.
   double function_roundoff = 0;  // Relative error of an elementary function.
+  // For a convolution through a transform: its error over the size of a whole tile's terms.
+  double transform_roundoff = 0;
+  // For fast functions: the error of tanh, and that of the others where they are near zero.
+  double fast_tanh_error = 0;
+  double fast_absolute_error = 0;
   Bound bound = Bound::expected;
   // The data were drawn independently, so partial sums grow like a random walk.
   bool independent_terms = false;
@@ -60,6 +65,7 @@ struct ErrorModel {
 
   static ErrorModel of(Precision precision, Bound bound, const Liberties& liberties = {},
                        bool independent_terms = false);
+  void sum_as_fp8();
   bool operator==(const ErrorModel&) const = default;
 };
 

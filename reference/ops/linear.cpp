@@ -201,6 +201,43 @@ void allow_spread(const Contraction& contraction,
   allow_nan_in_runs(output, reached, shape[2] * shape[3]);
 }
 
+// A transform mixes a whole tile, so each element of a plane may err by a share of the largest sum
+// that the planes of its factors could give. The order is y, a, b; null is the output.
+template <class Scalar>
+void add_transform_errors(const Contraction& contraction,
+                          const std::array<const Input<Scalar>*, 3>& factors, const Shape& shape,
+                          std::vector<Sum<Scalar>>& sums) {
+  if (!kCarriesBound<Scalar> || active_model.transform_roundoff == 0 ||
+      !contraction.for_each_plane || sums.empty())
+    return;
+  struct PlaneSize {
+    double largest = 0, total = 0;
+  };
+  std::vector<std::pair<std::size_t, std::vector<PlaneSize>>> sides;
+  for (std::size_t side = 0; side < factors.size(); ++side) {
+    if (factors[side] == nullptr) continue;
+    const Shape& own = factors[side]->shape();
+    auto& planes = sides.emplace_back(side, own[0] * own[1]).second;
+    for (std::int64_t index = 0; index < factors[side]->size(); ++index) {
+      const double magnitude = std::fabs(value_of((*factors[side])[index]));
+      PlaneSize& plane = planes[index / (own[2] * own[3])];
+      if (is_bounded(magnitude))
+        plane = {std::max(plane.largest, magnitude), plane.total + magnitude};
+    }
+  }
+  std::vector<double> reaches(shape[0] * shape[1]);
+  contraction.for_each_plane([&](const std::array<std::int64_t, 3>& planes) {
+    const PlaneSize &a = sides[0].second[planes[sides[0].first]],
+                    &b = sides[1].second[planes[sides[1].first]];
+    reaches[planes[3 - sides[0].first - sides[1].first]] +=
+        std::min(a.largest * b.total, a.total * b.largest);
+  });
+  for (std::int64_t index = 0; index < std::ssize(sums); ++index) {
+    sums[index].add(widened(
+        Scalar(0.0), active_model.transform_roundoff * reaches[index / (shape[2] * shape[3])]));
+  }
+}
+
 template <class Scalar>
 void forward(Geometry geometry, Call<Scalar>& call) {
   const Contraction contraction =
@@ -217,6 +254,8 @@ void forward(Geometry geometry, Call<Scalar>& call) {
   });
   allow_spread(contraction, {nullptr, &call.inputs[0], &call.inputs[1]}, contraction.shape,
                call.outputs[0]);
+  add_transform_errors(contraction, {nullptr, &call.inputs[0], &call.inputs[1]}, contraction.shape,
+                       sums);
   set_totals(call.outputs[0], sums);
 }
 
@@ -249,6 +288,8 @@ void backward(Geometry geometry, Call<Scalar>& call) {
   const auto& in = call.inputs;
   allow_spread(contraction, {&in[0], nullptr, &in[2]}, in[1].shape(), call.outputs[0]);
   allow_spread(contraction, {&in[0], &in[1], nullptr}, in[2].shape(), call.outputs[1]);
+  add_transform_errors(contraction, {&in[0], nullptr, &in[2]}, in[1].shape(), a_sums);
+  add_transform_errors(contraction, {&in[0], &in[1], nullptr}, in[2].shape(), b_sums);
   set_totals(call.outputs[0], a_sums);
   set_totals(call.outputs[1], b_sums);
   set_bias_gradient(contraction, call);
@@ -302,7 +343,7 @@ double most_terms(const Contraction& contraction, Grid Part::*operand, std::int6
 
 void add_contraction(Catalogue& catalogue, Op op, Geometry geometry, const char* formulas) {
   op.bound = R"(The products may be summed in any order, and on small whole numbers must be exact.
-Winograd's and Fourier methods take other products, and may not meet that.)";
+Winograd's and Fourier convolutions do not meet that; --products winograd accepts them.)";
   op.mathematics = Mathematics::from([=](auto& call) { forward(geometry, call); });
   op.mathematics.screen = std::bind_front(screen_forward, geometry);
   op.multiply_adds = [=](const Attributes& attributes, const TensorTypes& in) {
@@ -438,6 +479,7 @@ own is multiplied into; an element there is right, or is not finite.)";
     return std::vector<Axis>{
         Axis::batch("N", true), {"C", false, 1}, {"H", true, 1}, {"W", true, 1}, {"K", false, 1}};
   };
+  op.convolves = true;
   op.cases.shapes = std::bind_front(convolution_shapes, is_transposed);
   op.cases.violations = {longer_axis("x", 0, 1),
                          longer_axis("bias", 2, 0),

@@ -115,7 +115,7 @@ void shares_less_upstream(Call<Scalar>& call) {
       if (value_of(call.inputs[2][index]) != 0) shares.add(rounded(call.inputs[2][index]));
     }
     // A share that underflowed to 0 is up to half the smallest spacing.
-    const Scalar lost = kept(Scalar(0.0), call.inputs[0]) * static_cast<double>(rows.steps.size());
+    const Scalar lost = kept(Scalar(0.0), call.inputs[2]) * static_cast<double>(rows.steps.size());
     if (!has_nan)
       call.outputs[0].set(rows.starts[place], shares.total() + lost - call.inputs[0][place]);
   }

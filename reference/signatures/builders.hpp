@@ -50,6 +50,7 @@ std::vector<Signature> layer_signatures();
 std::vector<Signature> pointwise_signatures();
 std::vector<Signature> reduction_signatures();
 std::vector<Signature> movement_signatures();
+std::vector<Signature> quantization_signatures();
 std::vector<Signature> oneflow_signatures();
 
 }  // namespace gradgate

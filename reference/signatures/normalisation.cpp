@@ -88,6 +88,10 @@ Signature batch_norm_backward() {
                 per_channel(Role::gradient, "offset_backprop"),
                 statistic("reserve_space_3", "0", "a placeholder"),
                 statistic("reserve_space_4", "0", "a placeholder")};
+  op.inputs[0].typed_as = "y";
+  op.outputs[0].typed_as = "x";
+  op.outputs[1].typed_as = "scale";
+  op.outputs[2].typed_as = "offset";
   op.rule = [](Binding& call) {
     find_channels(call);
     call.undefined_outputs = {"reserve_space_3", "reserve_space_4"};

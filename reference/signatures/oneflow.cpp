@@ -47,7 +47,8 @@ Signature padding(const char* name, const char* summary, int sign) {
 Signature constant_pad() {
   Signature op = padding("constant_pad", "Pads and crops with a constant", 1);
   op.dtypes.clear();
-  for (std::size_t type = 0; type < kDTypeCount; ++type) op.dtypes.push_back(DType(type));
+  for (std::size_t type = 0; DType(type) <= DType::boolean; ++type)
+    op.dtypes.push_back(DType(type));
   // Just past a tie of f16 and of bf16, by less than f32 keeps.
   constexpr double kPastHalfTie = 1 + 0x1p-11 + 0x1p-30;
   constexpr double kPastBfloatTie = 1 + 0x1p-8 + 0x1p-30;

@@ -42,12 +42,29 @@ void bind_list(const OperandRule& list, const TensorType& type, Binding& call) {
   throw OperandError(list.name, "must have " + std::to_string(call.axis("N")) + " items");
 }
 
+// An upstream gradient or an input that is left out decides it only if nothing else does.
+DType op_type_of(const Signature& op, const Attributes& given, const TensorTypes& types) {
+  if (given.find(kOpTypeAttribute) != nullptr) return parse_dtype(given.text(kOpTypeAttribute));
+  DType found = DType::f32;
+  int best = 3;
+  for (std::size_t index = 0; index < op.inputs.size(); ++index) {
+    const OperandRule& input = op.inputs[index];
+    if (input.type.kind != TypeRule::of_op || input.dtype_in(DType::f16, given) != DType::f16)
+      continue;
+    const int rank = is_left_out(input, types[index], given) ? 2
+                     : input.role == Role::gradient          ? 1
+                                                             : 0;
+    if (rank < best) std::tie(best, found) = std::pair(rank, types[index].dtype);
+  }
+  return found;
+}
+
 }  // namespace
 
 DType TypeRule::in(DType op_type, const Attributes& attributes) const {
   if (kind == of_statistics) return compute_type(op_type);
   if (kind == of_mask && attributes.text("mask_kind") != "additive") return DType::boolean;
-  return kind == fixed ? dtype : op_type;
+  return kind == chosen ? choose(op_type, attributes) : kind == fixed ? dtype : op_type;
 }
 
 void Binding::bind(const OperandRule& operand, const Shape& shape) {
@@ -97,7 +114,7 @@ void Binding::set_axes(std::string_view run, Shape extents) {
 Binding Signature::check(const Attributes& given, const TensorTypes& types) const {
   for (const AttributeRule& one : attributes) one.require_in_domain(given.at(one.name));
   Binding call(given);
-  bool has_type = false;
+  call.dtype = op_type_of(*this, given, types);
   // An upstream gradient comes last, so that it is the one to be blamed for not fitting.
   for (const bool takes_gradients : {false, true}) {
     for (std::size_t index = 0; index < inputs.size(); ++index) {
@@ -105,9 +122,6 @@ Binding Signature::check(const Attributes& given, const TensorTypes& types) cons
       const TensorType& type = types[index];
       if ((input.role == Role::gradient) != takes_gradients || is_left_out(input, type, given)) {
         continue;
-      }
-      if (input.type.kind == TypeRule::of_op && !std::exchange(has_type, true)) {
-        call.dtype = type.dtype;
       }
       input.is_list ? bind_list(input, type, call) : call.bind(input, type.shape);
     }
@@ -117,7 +131,7 @@ Binding Signature::check(const Attributes& given, const TensorTypes& types) cons
     const OperandRule& input = inputs[index];
     const TensorType& type = types[index];
     if (is_unneeded(input, given) && input.announced_by.empty()) continue;
-    TensorType wanted{input.type.in(call.dtype, given)};
+    TensorType wanted{input.dtype_in(call.dtype, given)};
     if (input.is_list) wanted.items = type.items;
     wanted.shape = input.is_list                     ? type.shape
                    : is_left_out(input, type, given) ? Shape{0}
@@ -135,7 +149,7 @@ std::vector<OutputType> Signature::outputs_of(const Binding& call, const TensorT
     all[index] = {output.shaped_as.empty() ? TensorType{.shape = call.shape_of(output)}
                                            : types[input_index(output.shaped_as)],
                   std::ranges::count(call.undefined_outputs, output.name) == 0};
-    all[index].dtype = output.type.in(call.dtype, call.attributes);
+    all[index].dtype = output.dtype_in(call.dtype, call.attributes);
     element_count(all[index].shape);
   }
   return all;
@@ -161,8 +175,20 @@ Attributes Signature::complete(const Attributes& given) const {
   Attributes all;
   for (const AttributeRule& one : attributes) all.set(one.name, one.default_value);
   for (const auto& [given_name, value] : given) {
+    if (is_operand_type(given_name)) {
+      all.set(given_name, accept_operand_type(given_name, value));
+      continue;
+    }
     const AttributeRule& one = attribute_rule(given_name);
     all.set(one.name, one.accept(value));
+  }
+  return all;
+}
+
+Attributes Signature::adopt(const Attributes& others) const {
+  Attributes all = complete({});
+  for (const auto& [other, value] : others) {
+    if (all.find(other) != nullptr || is_operand_type(other)) all.set(other, value);
   }
   return all;
 }
@@ -181,11 +207,12 @@ Signature backward_signature(const Signature& forward) {
   op.backward = BackwardInputs::none;
   const OperandRule& y = forward.outputs[0];
   op.inputs.insert(op.inputs.begin(), upstream("dy", join(y.axes, ", ")));
+  op.inputs[0].typed_as = y.name;
   if (forward.backward == BackwardInputs::output) {
     op.inputs[1].name = "y";
     op.inputs[1].description = "the forward's output";
   } else if (forward.backward == BackwardInputs::input_or_output) {
-    op.inputs[1].name = "saved";
+    op.inputs[1].typed_as = std::exchange(op.inputs[1].name, "saved");
     op.inputs[1].description = "the forward's x or y";
     op.attributes.push_back(
         text_rule("saved_tensor", "which the backward receives", {"input", "output"}));
@@ -202,6 +229,7 @@ Signature backward_signature(const Signature& forward) {
                           .axes = input.axes,
                           .role = Role::gradient,
                           .type = input.type,
+                          .typed_as = input.name,
                           .shaped_as = op.inputs[1 + index].name,
                           .may_overwrite = y.may_overwrite == input.name ? "dy" : ""});
   }
@@ -211,11 +239,12 @@ Signature backward_signature(const Signature& forward) {
 const std::vector<Signature>& signatures() {
   static const std::vector<Signature> all = [] {
     std::vector<Signature> ops;
-    for (const auto list : {normalisation_signatures, layer_signatures, pointwise_signatures,
-                            reduction_signatures, movement_signatures, oneflow_signatures}) {
+    for (const auto list :
+         {normalisation_signatures, layer_signatures, pointwise_signatures, reduction_signatures,
+          movement_signatures, quantization_signatures, oneflow_signatures}) {
       for (const Signature& op : list()) {
-        ops.push_back(op);
-        if (op.backward != BackwardInputs::none) ops.push_back(backward_signature(op));
+        ops.emplace_back(op).takes_mixed_types &= list != oneflow_signatures;
+        if (op.backward != BackwardInputs::none) ops.push_back(backward_signature(ops.back()));
       }
     }
     return ops;

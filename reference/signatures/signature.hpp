@@ -33,13 +33,23 @@ struct TypeRule {
     of_op,
     of_statistics,  // f32, or f64 where the op is.
     of_mask,        // bool, or the op's where the attribute mask_kind is additive.
-    fixed
+    fixed,
+    chosen  // By the attributes.
   };
   Kind kind = of_op;
   DType dtype = DType::f32;  // If fixed.
+  DType (*choose)(DType op_type, const Attributes&) = nullptr;
 
   DType in(DType op_type, const Attributes& attributes) const;
 };
+
+// In a call of mixed types, the attribute NAME.dtype gives an operand and its gradient another type
+// than its rule's. op.dtype is then the type in which the op is called.
+inline constexpr std::string_view kTypeSuffix = ".dtype";
+inline constexpr std::string_view kOpTypeAttribute = "op.dtype";
+
+inline bool is_operand_type(std::string_view attribute) { return attribute.ends_with(kTypeSuffix); }
+bool mixes_types(const Attributes& attributes);
 
 struct OperandRule {
   std::string name;
@@ -50,6 +60,7 @@ struct OperandRule {
   std::string description;
   Role role = Role::data;
   TypeRule type;
+  std::string typed_as;  // The forward's operand whose type it has. Empty for its own name.
   bool is_list = false;
   bool is_drawn_dense = false;  // Generators give it no other layout.
 
@@ -68,6 +79,7 @@ struct OperandRule {
   std::string may_overwrite;  // The input whose memory it may share.
   bool is_made = false;       // Its size depends on the data, so a backend calls make_output.
 
+  DType dtype_in(DType op_type, const Attributes& attributes) const;
   bool has_gradient() const { return role == Role::data || role == Role::parameter; }
   std::string axes_text() const { return "[" + join(axes, ", ") + "]"; }
 };
@@ -135,6 +147,7 @@ struct Signature {
   // follow from others, and throws an InputError for a call that the op must refuse.
   std::function<void(Binding&)> rule;
   BackwardInputs backward = BackwardInputs::inputs;
+  bool takes_mixed_types = true;
 
   // Throws an InputError for attributes or inputs that the op must refuse.
   Binding check(const Attributes& given, const TensorTypes& types) const;
@@ -148,6 +161,13 @@ struct Signature {
 
   // Every attribute, in order: the given ones validated, the rest at their defaults.
   Attributes complete(const Attributes& given) const;
+  // Likewise from another op's, such as its backward's. Those that this op lacks are dropped.
+  Attributes adopt(const Attributes& others) const;
+
+  // Those that NAME.dtype may give another type.
+  std::vector<std::string> retypable_operands() const;
+  // The value of such an attribute, validated. Throws an InputError as `complete` does.
+  std::string accept_operand_type(std::string_view attribute, const AttributeValue& value) const;
 
   void require_dtype(DType dtype) const;
 };

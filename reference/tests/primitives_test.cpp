@@ -72,6 +72,8 @@ OnTape pointwise_on_tape(Primitive primitive, const OnTape& a, const OnTape& b, 
       return a.value == 0.0 ? c : b;
     case Primitive::floor:
       return std::floor(value_of(a));
+    case Primitive::quantize:
+      return OnTape(round_to(DType::e4m3fn, value_of(a))) + (a - OnTape(a.value));
     case Primitive::less:
     case Primitive::less_at_kink:
       return a.value < b.value ? 1.0 : 0.0;
@@ -165,7 +167,7 @@ std::vector<Precise> gradient_on_tape(const Graph& graph, const Buffers<Precise>
   return tape.gradient(results, upstream, variables);
 }
 
-// With `detach`, the gradient is not the derivative.
+// With `detach` and `quantize`, the gradient is not the derivative.
 void expect_three_way_agreement(const Graph& graph, bool is_derivative) {
   constexpr double kStep = 0x1p-60;
   const Buffers<Precise> inputs = drawn_values(graph.inputs, 10);
@@ -227,6 +229,7 @@ std::vector<Graph> graph_of_each_primitive() {
                                  {multiply, 6, {next, a}}}));
   }
   graphs.push_back(graph_with({{Primitive::floor, 6, {a}, {}, true}, {multiply, 6, {made, b}}}));
+  graphs.push_back(graph_with({{quantize, 6, {a}, {}, false, DType::e4m3fn}, square}));
   graphs.push_back(graph_with({{iota, 6, {}, {}, true}, {multiply, 6, {made, b}}}));
   graphs.push_back(graph_with({{scan, 6, {b}}, square}));
   graphs.push_back(graph_with({{argsort, 6, {b}, {}, true},
@@ -254,8 +257,9 @@ TEST(Primitives, HaveGradientsThatAgreeThreeWaysInTheFirstAndSecondOrder) {
   for (const Graph& graph : graph_of_each_primitive()) {
     SCOPED_TRACE(graph_text(graph));
     const Graph gradient = parse_graph(graph_text(gradient_of(graph)));
+    const Primitive first = graph.nodes[3].primitive;
     for (const Graph* one : {&graph, &gradient})
-      expect_three_way_agreement(*one, graph.nodes[3].primitive != detach);
+      expect_three_way_agreement(*one, first != detach && first != quantize);
     for (const Node& node : gradient.nodes) met.insert(node.primitive);
   }
   EXPECT_EQ(met.size(), static_cast<std::size_t>(product) + 1);

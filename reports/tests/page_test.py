@@ -170,6 +170,8 @@ class Page(unittest.TestCase):
         self.assertEqual(self.tab.texts("#filter, svg"), [])
         self.assertEqual(self.tab.texts("h1"), ["does not conform"])
         self.assertEqual(self.tab.texts("#matrix td.fail"), ["✕", "✕"])
+        # The same fault in another type is closed at first.
+        self.tab.value("document.getElementById('finding-2').open = true")
         self.assertEqual(self.tab.texts("pre"), [one["replay"] for one in self.results["findings"]])
 
     def test_it_follows_the_colour_scheme_and_fits_a_phone(self):

@@ -44,7 +44,7 @@ int default_jobs() {
 
 Gate gate_of(const Arguments& arguments) {
   Gate gate{.allows_liberties = arguments.allows_declared};
-  gate.set_arithmetic(arguments.arithmetic, arguments.products);
+  gate.set_arithmetic(arguments.arithmetic);
   gate.timeout_seconds = arguments.timeout_seconds.value_or(gate.timeout_seconds);
   if (arguments.memory_mebibytes) gate.memory_limit = *arguments.memory_mebibytes << 20;
   return gate;
@@ -92,8 +92,7 @@ RunOptions run_options_of(const Arguments& arguments) {
       .strict = arguments.strict,
       .invocation = {arguments.program},
       .stop = &stop_requested};
-  for (const std::string& name : arguments.dtypes)
-    options.selection.dtypes.push_back(parse_dtype(name));
+  options.selection.add_dtypes(arguments.dtypes);
   if (arguments.seed) options.seed = seed_of(arguments);
   return options;
 }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "conformance/checks/gate.hpp"
 #include "conformance/results/results.hpp"
 #include "conformance/workers/backend.hpp"
 #include "reference/catalogue/catalogue.hpp"
@@ -30,7 +31,7 @@ struct Arguments {
   std::string shape;
   ConstraintText takes;
   std::string level = "standard";
-  std::string arithmetic, products;
+  ArithmeticOptions arithmetic;
   std::string out;
   std::optional<std::string> seed;
   std::optional<std::int64_t> cases;

@@ -79,13 +79,17 @@ CLI::Option* add_baseline_options(CLI::App& command, Arguments& arguments) {
 void add_gate_options(CLI::App& command, Arguments& arguments) {
   command.add_flag("--strict", arguments.strict, "Also fail on imprecise results");
   command
-      .add_option("--arithmetic", arguments.arithmetic,
+      .add_option("--arithmetic", arguments.arithmetic.arithmetic,
                   "The loosest class accepted in 16-bit types: wide, stepwise or narrow (default: "
                   "as declared, up to stepwise)")
       ->type_name("CLASS");
   command
-      .add_option("--products", arguments.products,
-                  "How f32 factors are multiplied: exact (default) or tf32")
+      .add_option("--products", arguments.arithmetic.products,
+                  "What products may use: exact (default), or any of tf32, fp8, winograd and fft")
+      ->type_name("KIND,...");
+  command
+      .add_option("--functions", arguments.arithmetic.functions,
+                  "accurate (default), or fast for a GPU's approximations")
       ->type_name("KIND");
   add_memory_option(command, arguments);
   add_out_option(command, arguments);
@@ -93,7 +97,7 @@ void add_gate_options(CLI::App& command, Arguments& arguments) {
 
 void add_call_options(CLI::App& command, Arguments& arguments) {
   command.add_flag("--allow-declared", arguments.allows_declared,
-                   "Widen bounds by the backend's declared truncation, TF32 and function ULPs");
+                   "Widen bounds by what the backend declares, such as TF32 or a stated error");
   add_number(command, "--timeout", arguments.timeout_seconds, kLeastSeconds, kMostSeconds,
              "SECONDS", "The longest that one call may take (default: 10, more for large cases)");
 }
@@ -125,7 +129,8 @@ void add_constraint_options(CLI::App& command, Arguments& arguments) {
 }
 
 void add_pin_options(CLI::App& command, Arguments& arguments) {
-  add_list(command, "--dtype", arguments.dtypes, "T", "f64, f32, f16, bf16, ... (default: all)")
+  add_list(command, "--dtype", arguments.dtypes, "[NAME=]T",
+           "f64, f32, f16, bf16, ... (default: all); weight=f32 gives one operand its own")
       ->delimiter(',');
   command
       .add_option("--shape", arguments.shape,

@@ -30,8 +30,11 @@ if(TARGET gradgate_plugin_onednn)
 endif()
 gradgate_add_test(runner SOURCES runner_test.cpp LIBRARIES gradgate_command_test
                   DEPENDS gradgate gradgate_plugin_hostile)
-gradgate_add_test(gate SOURCES baseline_test.cpp tensor_cores_test.cpp green_test.cpp results_test.cpp LIBRARIES gradgate_command_test
-                  DEPENDS gradgate gradgate_plugin_changing)
+gradgate_add_test(gate SOURCES baseline_test.cpp green_test.cpp results_test.cpp
+                  LIBRARIES gradgate_command_test DEPENDS gradgate gradgate_plugin_changing)
+gradgate_add_test(arithmetic
+                  SOURCES looser_arithmetic_test.cpp mixed_types_test.cpp tensor_cores_test.cpp
+                  LIBRARIES gradgate_command_test DEPENDS gradgate)
 gradgate_add_test(user_files SOURCES baseline_update_test.cpp user_files_test.cpp
                   LIBRARIES gradgate_command_test gradgate_program
                   DEPENDS gradgate gradgate_plugin_changing)

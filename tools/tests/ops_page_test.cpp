@@ -47,7 +47,7 @@ TEST(OpsPage, IsCurrent) {
   const std::string page = text_of(GRADGATE_SOURCE_DIRECTORY "/docs/ops.md");
   std::string current = page.substr(0, page.find("| Op | What it is |")) + kHead;
   for (const Op& op : built_in_catalogue()) {
-    if (op.gradient) continue;
+    if (op.gradient || op.name.ends_with("_grad")) continue;
     current += "| `" + op.name + "` | " + op.summary + " |";
     for (const auto& backend : backends) current += " " + support_of(*backend, op) + " |";
     current += "\n";

@@ -26,7 +26,7 @@ TEST_F(TensorCores, Tf32IsNamedAndPassesOnlyWhereItIsAccepted) {
   EXPECT_TRUE(exits(gradgate(run + "cut_tf32"), 1, "--products tf32 accepts that"));
   EXPECT_TRUE(exits(gradgate(run + "cut_tf32 --products tf32"), 0));
   EXPECT_TRUE(exits(gradgate(run + "cut_to_7_bits --products tf32"), 1, "--products tf32"));
-  EXPECT_TRUE(exits(gradgate(run + "cut_tf32 --products fp8"), 2, "tf32"));
+  EXPECT_TRUE(exits(gradgate(run + "cut_tf32 --products tf23"), 2, "tf32"));
 }
 
 }  // namespace

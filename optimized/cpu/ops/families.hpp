@@ -15,6 +15,7 @@ void matrix_product(const Context& context, const gradgate_call& call);
 void normalisation(const Context& context, const gradgate_call& call);
 void pointwise(const Context& context, const gradgate_call& call);
 void pooling(const Context& context, const gradgate_call& call);
+void quantization(const Context& context, const gradgate_call& call);
 void rearrangement(const Context& context, const gradgate_call& call);
 void reduction(const Context& context, const gradgate_call& call);
 void rope(const Context& context, const gradgate_call& call);
@@ -38,6 +39,9 @@ struct Op {
   bool (*accepts)(gradgate_dtype dtype);
   std::uint32_t declared_flags;
 };
+
+// Runs a call whose operands may each have a type of their own.
+void run_in_any_types(const Context& context, const Op& op, const gradgate_call& call);
 
 // Null if the op is not implemented in this type.
 const Op* find_op(std::string_view name, gradgate_dtype dtype);

@@ -42,6 +42,7 @@ constexpr Op kFamilies[] = {
     {" max_pool2d avg_pool2d adaptive_avg_pool2d resize_bilinear resize_nearest ", pooling,
      is_float_type},
     {" scaled_dot_product_attention ", attention, is_float_type},
+    {" quantize dequantize scaled_matmul ", quantization, is_float_type},
     {" rope ", rope, is_float_type, GRADGATE_DECLARES_IN_PLACE},
     {" reflect_pad replicate_pad flip permute slice concat ", rearrangement, is_float_type},
     {" gather scatter_add embedding ", indexing, is_float_type},

@@ -45,7 +45,7 @@ TEST(CpuPlugin, DeclaresOnlyWhatItImplements) {
   const gradgate_dtype half = plugin::to_dtype(FloatType::f16);
   ASSERT_EQ(backend.declare("fused_batch_norm_grad", half, declaration), GRADGATE_OK);
   EXPECT_EQ(declaration.arithmetic, GRADGATE_ARITHMETIC_WIDE);
-  EXPECT_EQ(declaration.flags, GRADGATE_DECLARES_IN_PLACE);
+  EXPECT_EQ(declaration.flags, GRADGATE_DECLARES_IN_PLACE | GRADGATE_DECLARES_MIXED_TYPES);
   EXPECT_EQ(backend.declare("no_such_op", half, declaration), GRADGATE_UNSUPPORTED);
   EXPECT_EQ(backend.declare("fused_batch_norm", {GRADGATE_TYPE_INT, 32, 1}, declaration),
             GRADGATE_UNSUPPORTED);

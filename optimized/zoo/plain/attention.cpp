@@ -1,5 +1,8 @@
 // Attention one query at a time, which holds its weights in the op's type as fused kernels do.
 
+#include <numbers>
+#include <utility>
+
 #include "optimized/zoo/plain/kernel.hpp"
 
 namespace gradgate::zoo {
@@ -26,6 +29,17 @@ class Attention {
                 ? job.real("scale")
                 : 1 / std::sqrt(job.fault == "scale_from_value_width" ? width_ : depth_))) {}
 
+  // Triton kernels fold the scale and log2(e) into one factor, which they round to the op's type.
+  void prescale() {
+    const bool scales_key = job_.fault == "prescales_key";
+    if (!scales_key && job_.fault != "prescales_query" && job_.fault != "prescales_by_rough_log2e")
+      return;
+    const double log2e = job_.fault == "prescales_by_rough_log2e" ? 1.4 : std::numbers::log2e;
+    for (double& factor : scales_key ? scored_key_ : scored_query_)
+      factor = job_.round_to_storage(job_.round(factor * job_.round(scale_ * log2e)));
+    score_scale_ = std::numbers::ln2;
+  }
+
   void forward() const {
     Values y(job_.outputs[0].size());
     for (std::int64_t row = 0; row < job_.y_shape[0] * heads_ * length_; ++row) {
@@ -40,6 +54,9 @@ class Attention {
   void backward() const {
     const Values dy = read(job_.dy);
     Values dquery(query_.size()), dkey(key_.size()), dvalue(value_.size()), slopes(keys_);
+    Values group_dkey(dkey), group_dvalue(dvalue);
+    const bool rounds_heads =
+        job_.fault == "rounds_each_head" || job_.fault == "rounds_each_head_to_4_bits";
     for (std::int64_t row = 0; row < job_.y_shape[0] * heads_ * length_; ++row) {
       const Values weights = weights_of(row);
       if (job_.fault == "shared_keys_overwritten" && row % length_ == 0) {
@@ -57,10 +74,13 @@ class Attention {
         add_scaled(&dquery[row * depth_], slope, &key_[key * depth_], depth_);
         add_scaled(&dkey[key * depth_], slope, &query_[row * depth_], depth_);
       }
+      if (!rounds_heads || (row + 1) % length_ != 0) continue;
+      move_rounded(dkey, group_dkey, key_of(row, 0) * depth_, keys_ * depth_);
+      move_rounded(dvalue, group_dvalue, key_of(row, 0) * width_, keys_ * width_);
     }
     write(job_.outputs[0], dquery);
-    write(job_.outputs[1], dkey);
-    write(job_.outputs[2], dvalue);
+    write(job_.outputs[1], rounds_heads ? group_dkey : dkey);
+    write(job_.outputs[2], rounds_heads ? group_dvalue : dvalue);
   }
 
  private:
@@ -73,6 +93,14 @@ class Attention {
   void add_scaled(double* sums, double factor, const double* terms, std::int64_t count) const {
     for (std::int64_t step = 0; step < count; ++step)
       sums[step] = job_.round(sums[step] + factor * terms[step]);
+  }
+
+  void move_rounded(Values& head, Values& group, std::int64_t first, std::int64_t count) const {
+    for (std::int64_t index = first; index < first + count; ++index) {
+      const double own = job_.round_to_storage(std::exchange(head[index], 0));
+      group[index] = job_.round(group[index] +
+                                (job_.fault == "rounds_each_head" ? own : cut_to_digits(own, 4)));
+    }
   }
 
   std::int64_t key_of(std::int64_t row, std::int64_t place) const {
@@ -89,8 +117,9 @@ class Attention {
     double largest = -HUGE_VAL;
     for (std::int64_t place = 0; place < keys_; ++place) {
       const double given = mask_[row * keys_ + place];
-      const double score = job_.round(
-          scale_ * dot(&query_[row * depth_], &key_[key_of(row, place) * depth_], depth_));
+      const double score =
+          job_.round(score_scale_ * dot(&scored_query_[row * depth_],
+                                        &scored_key_[key_of(row, place) * depth_], depth_));
       const bool is_hidden = (is_causal_ && place > last) || (!is_additive_ && given == 0);
       weights[place] = is_hidden ? -HUGE_VAL : job_.round(score + (is_additive_ ? given : 0));
       if (std::isnan(weights[place]) || weights[place] > largest) largest = weights[place];
@@ -111,9 +140,15 @@ class Attention {
   Values query_, key_, value_, mask_;
   bool is_additive_, is_causal_;
   double scale_;
+  Values scored_query_ = query_, scored_key_ = key_;
+  double score_scale_ = scale_;
 };
 
-void run(const Job& job) { job.is_backward ? Attention(job).backward() : Attention(job).forward(); }
+void run(const Job& job) {
+  Attention attention(job);
+  attention.prescale();
+  job.is_backward ? attention.backward() : attention.forward();
+}
 
 }  // namespace
 
@@ -128,7 +163,19 @@ void add_attention(std::vector<Kernel>& kernels) {
        {"logsumexp_absorbed_by_mask", "scaled_dot*_grad",
         "loses the sum of the weights beside a large finite mask"},
        {"shared_keys_overwritten", "scaled_dot*_grad",
-        "keeps only the last head's dkey in a group"}});
+        "keeps only the last head's dkey in a group"},
+       {"rounds_each_head_to_4_bits", "scaled_dot*_grad",
+        "keeps 4 bits of each head's dkey and dvalue", declare_stepwise},
+       {"prescales_by_rough_log2e", kForward, "scales its query with 1.4 for log2(e)",
+        declare_stepwise}});
+  add_variants(
+      kernels, run,
+      {{"rounds_each_head", "scaled_dot*_grad",
+        "stores each head's dkey and dvalue before it sums a group, as FlashAttention 2 does",
+        declare_stepwise},
+       {"prescales_key", "scaled_dot*_grad",
+        "stores key * scale * log2(e), as Triton's tutorial does", declare_stepwise},
+       {"prescales_query", "scaled_dot*", "stores query * scale * log2(e)", declare_stepwise}});
 }
 
 }  // namespace gradgate::zoo

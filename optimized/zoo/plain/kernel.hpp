@@ -40,20 +40,35 @@ struct Design {
   const char* name;
   const char* ops;
   const char* description;
+  void (*declare)(gradgate_declaration&) = nullptr;
 };
+
+inline void declare_stepwise(gradgate_declaration& declaration) {
+  declaration.arithmetic = GRADGATE_ARITHMETIC_STEPWISE;
+}
+
+double cut_to_digits(double value, int digits);  // Toward zero.
+double round_to_digits(double value, int digits);
 
 // Adds the honest kernel, and then one for each fault.
 void add_family(std::vector<Kernel>& kernels, void (*run)(const Job&), const Design& honest,
                 std::initializer_list<Design> faults);
 
+// Adds further honest kernels. Each is given its own name, as a fault would be.
+void add_variants(std::vector<Kernel>& kernels, void (*run)(const Job&),
+                  std::initializer_list<Design> variants);
+
 void add_attention(std::vector<Kernel>& kernels);
+void add_fast_functions(std::vector<Kernel>& kernels);
 void add_indexing(std::vector<Kernel>& kernels);
 void add_linear(std::vector<Kernel>& kernels);
 void add_normalisation(std::vector<Kernel>& kernels);
 void add_pointwise(std::vector<Kernel>& kernels);
 void add_pooling(std::vector<Kernel>& kernels);
+void add_quantization(std::vector<Kernel>& kernels);
 void add_reduction(std::vector<Kernel>& kernels);
 void add_softmax(std::vector<Kernel>& kernels);
 void add_tensor_cores(std::vector<Kernel>& kernels);
+void add_transforms(std::vector<Kernel>& kernels);
 
 }  // namespace gradgate::zoo

@@ -1,5 +1,7 @@
 // A direct convolution, which also serves as a dense layer over images of one pixel.
 
+#include <utility>
+
 #include "optimized/zoo/plain/kernel.hpp"
 
 namespace gradgate::zoo {
@@ -47,11 +49,7 @@ struct Problem {
 Values factors(const Job& job, const View& view) {
   Values values = read(view);
   if (job.fault != "undeclared_tf32" || job.call.dtype.bits != 32) return values;
-  for (double& value : values) {
-    int exponent = 0;
-    const double fraction = std::frexp(value, &exponent);
-    value = std::ldexp(std::nearbyint(fraction * 2048), exponent - 11);
-  }
+  for (double& value : values) value = round_to_digits(value, 11);
   return values;
 }
 
@@ -62,13 +60,21 @@ void run(const Job& job) {
   if (!job.is_backward) {
     const Values bias = read_or(job.inputs[2], {problem.y[1]}, 0);
     Values y(plugin::product(problem.y));
-    const bool splits = job.fault == "split_sums_in_storage";
+    const bool chains = job.fault == "split_sums_in_storage",
+               is_narrow = job.fault == "stepwise_narrow_sums";
+    const bool splits = job.fault == "split_inner_axis" || job.fault == "split_loses_last_part";
+    const std::int64_t part = std::max<std::int64_t>(problem.weight[1] / 8, 32);
     for (std::int64_t output = 0; output < std::ssize(y); ++output) {
-      int terms = 0;
+      std::int64_t terms = 0;
+      double sum = 0;
       problem.for_each_term(output, [&](auto pixel, auto tap) {
-        if (splits && ++terms % 256 == 0) y[output] = job.round_to_storage(y[output]);
-        add(y[output], x[pixel], weight[tap]);
+        add(sum, x[pixel], weight[tap]);
+        if (is_narrow || (chains && terms % 256 == 255)) sum = job.round_to_storage(sum);
+        if (++terms % part == 0 && splits)
+          add(y[output], job.round_to_storage(std::exchange(sum, 0)), 1);
       });
+      if (splits || job.fault == "rounds_before_bias") sum = job.round_to_storage(sum);
+      if (terms < part || job.fault != "split_loses_last_part") add(y[output], sum, 1);
       add(y[output], bias[problem.filter_of(output)], 1);
     }
     return write(job.outputs[0], y);
@@ -97,7 +103,17 @@ void add_linear(std::vector<Kernel>& kernels) {
       {{"undeclared_tf32", "linear", "cuts f32 factors to 11 bits without declaring it"},
        {"split_sums_in_storage", "linear", "passes partial sums of 256 terms on in 16 bits"},
        {"weight_sum_skips_tail", "linear_grad", "sums dweight over whole tiles of 64 rows"},
-       {"dilation_of_height_for_both", "conv2d*", "uses the height's dilation for the width"}});
+       {"dilation_of_height_for_both", "conv2d*", "uses the height's dilation for the width"},
+       {"split_loses_last_part", "linear", "splits its sums, and drops a last part that is short",
+        declare_stepwise},
+       {"stepwise_narrow_sums", "conv2d", "declares stepwise, and sums in 16 bits",
+        declare_stepwise}});
+  add_variants(
+      kernels, run,
+      {{"split_inner_axis", "linear", "stores each part of a split sum in 16 bits",
+        declare_stepwise},
+       {"rounds_before_bias", "conv2d",
+        "adds the bias to a stored result, as PyTorch does with cuDNN", declare_stepwise}});
 }
 
 }  // namespace gradgate::zoo

@@ -1,5 +1,8 @@
 // softmax with a running maximum, and cross-entropy.
 
+#include <array>
+#include <utility>
+
 #include "optimized/zoo/plain/kernel.hpp"
 
 namespace gradgate::zoo {
@@ -80,7 +83,46 @@ void cross_entropy_gradient(const Job& job) {
   write(job.outputs[0].with_last(axes), dx);
 }
 
-void run(const Job& job) { job.op == "cross_entropy" ? cross_entropy_gradient(job) : softmax(job); }
+// As PyTorch's nll_loss2d on CUDA: log-probabilities are stored, and so is each block's share.
+void cross_entropy_in_blocks(const Job& job) {
+  constexpr std::size_t kBlock = 8;
+  std::vector<bool> axes(job.inputs[0].rank());
+  axes[1] = true;
+  const std::int64_t classes = job.inputs[0].shape[1];
+  Values logits = read(job.inputs[0].with_last(axes));
+  const Values targets = read(job.inputs[1]), weights = read_or(job.inputs[2], {classes}, 1);
+  const double smoothing = job.real("label_smoothing");
+  Values losses(targets.size());
+  std::array<double, 2> block{}, total{};  // The loss and the weight.
+  for (std::size_t place = 0; place < targets.size(); ++place) {
+    if (targets[place] != static_cast<double>(job.integer("ignore_index"))) {
+      const std::span row = std::span(logits).subspan(place * classes, classes);
+      normalise(job, row, true);
+      const auto loss_at = [&](std::int64_t label) {
+        return -weights.at(label) * job.round_to_storage(row[label]);
+      };
+      const auto target = static_cast<std::int64_t>(targets[place]);
+      losses[place] = (1 - smoothing) * loss_at(target);
+      for (std::int64_t label = 0; smoothing > 0 && label < classes; ++label)
+        losses[place] += smoothing / static_cast<double>(classes) * loss_at(label);
+      block = {block[0] + losses[place], block[1] + weights[target]};
+    }
+    if ((place + 1) % kBlock != 0 && place + 1 < targets.size()) continue;
+    for (const std::size_t sum : {0, 1}) {
+      total[sum] = job.round(total[sum] + job.round_to_storage(std::exchange(block[sum], 0)));
+      if (job.fault == "loss_blocks_added_in_storage")
+        total[sum] = job.round_to_storage(total[sum]);
+    }
+  }
+  write(job.outputs[0], job.reduces()
+                            ? Values{total[0] / (job.text("reduction") == "mean" ? total[1] : 1)}
+                            : losses);
+}
+
+void run(const Job& job) {
+  if (job.op != "cross_entropy") return softmax(job);
+  job.is_backward ? cross_entropy_gradient(job) : cross_entropy_in_blocks(job);
+}
 
 }  // namespace
 
@@ -92,7 +134,12 @@ void add_softmax(std::vector<Kernel>& kernels) {
        {"subtracts_logsumexp", "log_softmax", "takes x - logsumexp(x)"},
        {"softmax_dot_skips_tail", "softmax_grad", "sums only whole groups of 32"},
        {"mean_counts_ignored_rows", "cross_entropy_grad", "counts ignored rows in the mean"},
-       {"smoothing_ignores_weights", "cross_entropy_grad", "smooths without the class weights"}});
+       {"smoothing_ignores_weights", "cross_entropy_grad", "smooths without the class weights"},
+       {"loss_blocks_added_in_storage", "cross_entropy", "adds its blocks' losses in 16 bits",
+        declare_stepwise}});
+  add_variants(kernels, run,
+               {{"rounds_loss_blocks", "cross_entropy",
+                 "stores each block's loss and weight in 16 bits", declare_stepwise}});
 }
 
 }  // namespace gradgate::zoo

@@ -9,9 +9,19 @@ from typing import Any, Protocol
 from . import _wire
 from ._stopwatch import Stopwatch
 
+NO_LIBERTIES = {
+    **dict.fromkeys(("truncating_stores", "tf32_products", "fp8_sums"), False),
+    **dict.fromkeys(("transforms", "fast_functions"), False),
+    **{"function_ulps": 4, "relative_error": 0, "absolute_error": 0},
+}
+
 
 class WrongResultError(Exception):
     """A result that cannot even be compared. The message completes "the backend ..."."""
+
+
+class WrongTypeError(WrongResultError):
+    """Only its number type is wrong."""
 
 
 @dataclass(frozen=True)
@@ -39,12 +49,20 @@ class Call:
     outputs: list[Operand]
     threads: int
     stopwatch: Stopwatch
+    mixes_types: bool
+
+
+@dataclass(frozen=True)
+class Declaration:
+    has_atomics: bool = False
+    allows_tf32: bool = False  # By the framework's own switch.
+    attributes: str = ""  # Those that it takes, as backend.h has them.
+    takes_mixed_types: bool = True
 
 
 class Backend(Protocol):
-    def has(self, op: str, dtype: str) -> bool: ...
-
-    def has_atomics(self, op: str) -> bool: ...
+    def declare(self, op: str, dtype: str) -> Declaration | None:
+        """None unless it has the op in this type."""
 
     def run(self, call: Call) -> None:
         """NotImplementedError declines the call, and any other exception refuses it."""
@@ -80,7 +98,11 @@ def read_call(frame: Any, arena: Arena) -> Call:
 
     operands = list(map(operand, frame.inputs)), list(map(operand, frame.outputs))
     stopwatch = Stopwatch(frame.timed_repeats)
-    return Call(frame.op, frame.dtype, frame.attributes, *operands, frame.threads, stopwatch)
+    attributes = {
+        name: one for name, one in frame.attributes.items() if not name.endswith(".dtype")
+    }
+    mixes_types = len(attributes) < len(frame.attributes)
+    return Call(frame.op, frame.dtype, attributes, *operands, frame.threads, stopwatch, mixes_types)
 
 
 def answer(status: str, message: str = "", seconds: Sequence[float] = ()) -> dict[str, Any]:
@@ -94,15 +116,18 @@ def exception_text(error: BaseException) -> str:
 
 
 def declaration(backend: Backend, op: str, dtype: str) -> dict[str, Any] | None:
-    """None unless the backend has the op. Frameworks round after each step in 16-bit types."""
-    liberties = {"truncating_stores": False, "tf32_products": False, "function_ulps": 4}
-    habits = {"has_atomics": backend.has_atomics(op), "works_in_place": False}
-    takes = {"shapes": "", "sizes": "", "attributes": "", "is_dense_only": False}
-    return (
-        {"arithmetic": "stepwise", "liberties": liberties, "takes": takes, **habits}
-        if backend.has(op, dtype)
-        else None
-    )
+    """Frameworks round after each step in 16-bit types."""
+    if (own := backend.declare(op, dtype)) is None:
+        return None
+    return {
+        "arithmetic": "stepwise",
+        "liberties": NO_LIBERTIES,
+        "switches": NO_LIBERTIES | {"tf32_products": own.allows_tf32},
+        "takes": {"shapes": "", "sizes": "", "attributes": own.attributes, "is_dense_only": False},
+        "has_atomics": own.has_atomics,
+        "works_in_place": False,
+        "takes_mixed_types": own.takes_mixed_types,
+    }
 
 
 def respond(request: str, reader: _wire.Reader, backend: Backend, arena: Arena) -> tuple[str, Any]:

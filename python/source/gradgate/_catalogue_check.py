@@ -58,8 +58,9 @@ def check_op(
         stack.enter_context(tensors.with_modes(len(set(tensors.grad_modes)) << len(differentiated)))
         common = options.task(crash_log)
         doubts: dict[str, str] = {}
-        for dtype in dtypes if len(described.outputs) > 1 else []:
-            doubts = match_outputs(checked, dtype, takes, common) | doubts
+        if len(described.outputs) > 1 and not described.is_exact:
+            for some in [dtypes] if "=" in "".join(dtypes) else ([one] for one in dtypes):
+                doubts = match_outputs(checked, some, takes, common) | doubts
         common["replay"] = replay = replay_arguments(checked, framework, attributes, options)
         engine.send(
             "task", common | task(checked) | selection(checked, options.order, dtypes, takes)
@@ -85,11 +86,12 @@ def replay_arguments(
         "device": str(options.device or "cpu"),
         "arithmetic": options.arithmetic,
         "products": options.products,
+        "functions": options.functions,
     }
     words += [
         f"{name}={value!r}"
         for name, value in settings.items()
-        if value not in ("torch", "cpu", "stepwise", "exact")
+        if value not in ("torch", "cpu", "stepwise", "exact", "accurate")
     ]
     given: dict[str, Any] = {"attributes": dict(attributes), "overwrites": list(options.overwrites)}
     if any(checked.matches.values()):  # Outputs are matched on cases of this shape.
@@ -149,13 +151,13 @@ def described_op(op: str, crash_log: int) -> Iterator[tuple[_engine.Engine, Op]]
 
 
 def match_outputs(
-    checked: CheckedFunction, dtype: str, takes: dict[str, Any], common: dict[str, Any]
+    checked: CheckedFunction, dtypes: list[str], takes: dict[str, Any], common: dict[str, Any]
 ) -> dict[str, str]:
-    """Sets which outputs the function returns in this type, and gives the doubts that are left.
+    """Sets which outputs the function returns in one type or mix of types, and gives the doubts that are left.
 
     The cases are always the same, so that a replay judges what the run did.
     """
-    options = selection(checked, 0, [dtype], takes) | MATCHING_OPTIONS
+    options = selection(checked, 0, dtypes, takes) | MATCHING_OPTIONS
     matchers: dict[str, Matcher] = {}
     modes = []
     with described_op(checked.op.name, common["crash_log"]) as (engine, op):

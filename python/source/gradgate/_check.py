@@ -37,6 +37,7 @@ def check(
     seed: int = 1,
     arithmetic: str = "stepwise",
     products: str = "exact",
+    functions: str = "accurate",
     atomics: bool = False,
     strict: bool = False,
     case: str | None = None,
@@ -68,7 +69,7 @@ def check(
             "numpy" given a backward.
         device: By default that of the inputs, or the CPU.
         dtypes: One type or several, by name or as the framework's own. By default that of the
-            inputs, or float32. With a reference, a mapping gives each input its own.
+            inputs, or float32. A mapping gives inputs, or an op's outputs, their own.
         shape: Of the first input. Each extent is a number, a range, a list, or None for any.
         shapes: Names for the axes of the leading inputs, as in "B H L E, B H L E". Axes of one
             name are equal. A number stands for itself, "_" for any extent and "..." for any axes.
@@ -79,7 +80,8 @@ def check(
         cases: For each direction and type. By default the level's, or as many as time allows.
         time: Seconds to generate cases for. Shrinking comes on top.
         arithmetic: The loosest class accepted in 16-bit types: "wide", "stepwise" or "narrow".
-        products: "tf32" lets a kernel cut the f32 factors of its matrix products to 11 bits.
+        products: What products may use: any of "tf32", "fp8", "winograd" and "fft", with commas.
+        functions: "fast" accepts a GPU's approximate functions.
         atomics: Whether repeated calls may differ in their rounding.
         strict: Whether imprecise results fail too.
         case: A finding's case id, to run in place of generated cases.
@@ -114,6 +116,7 @@ def check(
         seed=seed,
         arithmetic=arithmetic,
         products=products,
+        functions=functions,
         atomics=atomics,
         strict=strict,
         case=case,

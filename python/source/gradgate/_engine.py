@@ -12,7 +12,10 @@ from . import _wire
 
 ENGINE = "gradgate-python-engine"
 
-ARGUMENT_NAMES = {"attr": "attributes"}  # Where the command's option has another.
+ARGUMENT_NAMES = {
+    "attr": "attributes",
+    "dtype": "dtypes",
+}  # Where the command's option has another.
 
 
 def library_directory() -> Path:

@@ -23,12 +23,8 @@ class StoredInput:
     """An input of a finding's case."""
 
     def __init__(self, found: Any) -> None:
-        self.dtype: str = found.values.type.dtype
-        if self.dtype == "bfloat16":
-            bits = numpy.frombuffer(found.values.data, numpy.uint16).astype(numpy.uint32) << 16
-            flat: NDArray[Any] = bits.view(numpy.float32)
-        else:
-            flat = numpy.frombuffer(found.values.data, self.dtype).copy()
+        self.dtype: str = found.dtype
+        flat: NDArray[Any] = numpy.frombuffer(found.values.data, found.values.type.dtype).copy()
         self.values = values = flat.reshape(found.values.type.shape)
         self.offset: int = found.offset
         self.strides: tuple[int, ...] = found.strides

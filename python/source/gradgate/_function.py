@@ -7,7 +7,15 @@ from typing import Any
 
 import numpy
 
-from ._call import Call, Operand, WrongResultError, decline_if, exception_text
+from ._call import (
+    Call,
+    Declaration,
+    Operand,
+    WrongResultError,
+    WrongTypeError,
+    decline_if,
+    exception_text,
+)
 from ._derivatives import Tensors, gradient_of
 from ._frameworks import Framework
 from ._frameworks.numpy import view
@@ -82,11 +90,9 @@ class CheckedFunction:
         self.pinned = {name: [value] for name, value in op.attributes.items() if name not in free}
         self.pinned.update(attribute_choices(op, attributes))
 
-    def has(self, op: str, dtype: str) -> bool:
-        return self.framework.has(dtype)
-
-    def has_atomics(self, op: str) -> bool:
-        return self._has_atomics
+    def declare(self, op: str, dtype: str) -> Declaration | None:
+        declared = Declaration(self._has_atomics, self.framework.allows_tf32(op))
+        return declared if self.framework.has(dtype) else None
 
     def is_left_out(self, place: int, shape: Sequence[int]) -> bool:
         return self.op.inputs[place].is_optional and tuple(shape) == (0,)
@@ -190,9 +196,16 @@ class CheckedFunction:
 
     def _store_outputs(self, call: Call, result: Any) -> None:
         first, further = split_result(result)
-        self.framework.store(first, call.outputs[0])
+        try:
+            self.framework.store(first, call.outputs[0])
+        except WrongTypeError as error:
+            option = {call.outputs[0].name: self.framework.dtype_of(first)}
+            advice = f"; if that is meant, add {option} to dtypes" * (not self.op.is_exact)
+            raise WrongResultError(f"{error}{advice}") from None
         members = {leaf.path: leaf.value for leaf in further}
         matches = self.matches.get(call.dtype, {})
+        if self.op.is_exact:
+            matches = {name: Match(f"[{place}]", "") for place, name in enumerate(self.op.outputs)}
         for path in members.keys() - {one.path for one in matches.values()}:
             dtype = self.framework.dtype_of(members[path])
             self.unmatched.setdefault(path, dtype or type(members[path]).__name__)

@@ -22,7 +22,7 @@ class Finding:
     diagnosis: tuple[str, ...]
     case: str  # For check(..., case=...).
     attributes: Mapping[str, Any]
-    inputs: Mapping[str, "NDArray[Any]"] = field(repr=False)  # bfloat16 comes as float32.
+    inputs: Mapping[str, "NDArray[Any]"] = field(repr=False)  # Types that NumPy lacks are float32.
     strides: Mapping[str, tuple[int, ...]]  # In elements.
     snippet: str = field(repr=False)
     grad_mode: str = "inference"  # Or "training", or "no_grad".

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -32,6 +33,7 @@ class Options:
     seed: int
     arithmetic: str
     products: str
+    functions: str
     atomics: bool
     strict: bool
     case: str | None
@@ -48,6 +50,7 @@ class Options:
             "seed",
             "arithmetic",
             "products",
+            "functions",
             "strict",
             "update_baseline",
         )
@@ -78,10 +81,15 @@ def dtype_name(dtype: Any) -> str:
 
 
 def dtypes_of(dtypes: Any, case: str | None = None) -> list[str]:
+    """As the command's --dtype takes them."""
     if case is not None:
-        return case.split(":")[2:3]  # The engine refuses an id that has none.
+        # The engine refuses an id that has none.
+        fields = case.split(":")
+        mixed = re.findall(r"(?:^|,)(?!op\.)(\w+)\.dtype(=\w+)", "".join(fields[3:4]))
+        return fields[2:3] + ["".join(pair) for pair in mixed]
     if isinstance(dtypes, Mapping):
-        raise TypeError("dtypes names a type for each input, which needs a reference")
+        dtypes = [f"{name}={dtype_name(dtype)}" for name, dtype in dtypes.items()]
+        dtypes += ["float32"] * (not any(re.search(r"=(b?f|half|double)", one) for one in dtypes))
     listed = list(dtypes) if isinstance(dtypes, list | tuple | set) else [dtypes]
     if not listed:
         raise ValueError("dtypes names no type")

@@ -18,6 +18,7 @@ class Op:
     outputs: list[str]
     backward: str  # Empty if it has none.
     differentiated: dict[str, str]  # For each of the backward's outputs, an input.
+    is_exact: bool  # Then a function returns all of its outputs, in order.
 
     @staticmethod
     def of(described: Any) -> "Op":
@@ -31,6 +32,7 @@ class Op:
             [one.name for one in signature.outputs],
             described.backward,
             dict(zip(described.gradients, described.gradient_of, strict=True)),
+            described.is_exact,
         )
 
     def usage(self) -> str:

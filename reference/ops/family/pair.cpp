@@ -110,6 +110,7 @@ Op& add_pair(Catalogue& catalogue, Op forward, const Gradient& gradient) {
   op.formulas = forward.formulas + "\n" + gradient.formulas;
   op.conventions = forward.conventions;
   op.bound = forward.bound;
+  op.convolves = forward.convolves;
   op.mathematics = gradient.mathematics;
 
   const auto origin = std::make_shared<Origin>(Origin{forward});

@@ -70,7 +70,9 @@ template <class Scalar>
 Scalar logistic(const Scalar& x) {
   // The form that cannot overflow, so that a kernel which does is seen.
   const Scalar small = exp(-absolute(x));
-  return (value_of(x) < 0 ? small : Scalar(1.0)) / (1.0 + small);
+  const Scalar y = (value_of(x) < 0 ? small : Scalar(1.0)) / (1.0 + small);
+  // A fast one may be (1 + tanh(x / 2)) / 2.
+  return active_model.fast_tanh_error == 0 ? y : widened(y, active_model.fast_tanh_error / 2);
 }
 
 // log(1 + e^x)

@@ -316,7 +316,7 @@ PAIRS = {
         rows(X, X),
     ),
     "cosine": Pair(
-        functional.cosine_similarity,
+        lambda a, b: (functional.normalize(a, eps=1e-8) * functional.normalize(b, eps=1e-8)).sum(1),
         lambda a, b: (a * b).sum(1)
         / (a.norm(dim=1).clamp(min=1e-8) * b.norm(dim=1).clamp(min=1e-8)),
         rows(X, X),

@@ -8,7 +8,7 @@ import numpy
 from jax import lax, nn
 from jax import numpy as jnp
 
-from .._call import Call, decline_if
+from .._call import Call, Declaration, decline_if
 from .._derivatives import gradient_of
 from .._frameworks.jax import Tensors
 from . import (
@@ -117,7 +117,7 @@ class Adapter:
         self.description = self._tensors.description
         self._program = functools.lru_cache(MOST_PROGRAMS)(self._compile)
 
-    def has(self, op: str, dtype: str) -> bool:
+    def _has(self, op: str, dtype: str) -> bool:
         if op == DEVICE_COPY:
             return bool(self._tensors.device.platform != "cpu")
         name = op.removesuffix(GRAD)
@@ -126,8 +126,9 @@ class Adapter:
         # Its softplus has no threshold, which shows in f64.
         return name in FORWARDS and op not in MISSING and (name, dtype) != ("softplus", "float64")
 
-    def has_atomics(self, op: str) -> bool:
-        return bool(self._tensors.device.platform != "cpu")
+    def declare(self, op: str, dtype: str) -> Declaration | None:
+        declared = Declaration(self._tensors.device.platform != "cpu", takes_mixed_types=False)
+        return declared if self._has(op, dtype) else None
 
     def run(self, call: Call) -> None:
         decline_if(from_output(Attributes(**call.attributes)), "JAX's backward starts from x")

@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+import re
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +12,7 @@ import torch
 import torch.fx.experimental.symbolic_shapes  # Autograd would import it again in every child.
 from torch.nn import functional
 
-from .._call import Call, decline_if
+from .._call import Call, Declaration, WrongTypeError, decline_if, exception_text
 from .._frameworks.pytorch import Tensors
 from . import (
     DEVICE_COPY,
@@ -27,6 +28,7 @@ from . import (
     takes_output,
 )
 from . import pytorch_normalisation as normalisation
+from . import pytorch_quantization as quantization
 
 aten = torch.ops.aten
 
@@ -254,6 +256,7 @@ def dropout_backward(given: Attributes, dy: Any, x: Any, mask: Any) -> Any:
 # Kernels that check their own arguments. PyTorch's forward of dropout takes no mask.
 ALONE: dict[str, Kernel] = {
     DEVICE_COPY: lambda _, source: source.clone(),
+    **quantization.KERNELS,
     "constant_pad_grad": constant_pad_backward,
     "dropout_grad": dropout_backward,
     "fused_batch_norm_grad": normalisation.batch_norm_backward,
@@ -272,17 +275,31 @@ class Adapter:
         self._tensors = Tensors(device)
         self.description = self._tensors.description
         warnings.simplefilter("ignore")
-        torch.backends.cudnn.allow_tf32 = False  # Nothing declares it.
 
-    def has(self, op: str, dtype: str) -> bool:
-        if op == DEVICE_COPY:
-            return bool(self._tensors.device.type != "cpu")
-        return (op in ALONE or op.removesuffix(GRAD) in FORWARDS) and self._tensors.has(dtype)
-
-    def has_atomics(self, op: str) -> bool:
-        return self._tensors.device.type != "cpu" and op in USE_ATOMICS
+    def declare(self, op: str, dtype: str) -> Declaration | None:
+        is_on_device = self._tensors.device.type != "cpu"
+        has_op = op in ALONE or op.removesuffix(GRAD) in FORWARDS
+        if not (has_op and self._tensors.has(dtype)) or op == DEVICE_COPY and not is_on_device:
+            return None
+        if op == "dequantize" and dtype != "float32":
+            return None
+        has_atomics = is_on_device and op in USE_ATOMICS
+        return Declaration(
+            has_atomics, self._tensors.allows_tf32(op), quantization.TAKES.get(op, "")
+        )
 
     def run(self, call: Call) -> None:
+        try:
+            self._run(call)
+        except (RuntimeError, WrongTypeError) as error:
+            # Its kernels take only some mixes, and choose their results' types themselves.
+            is_about_types = isinstance(error, WrongTypeError) or re.search(
+                "type|Float|Long", str(error)
+            )
+            decline_if(call.mixes_types and is_about_types, exception_text(error))
+            raise
+
+    def _run(self, call: Call) -> None:
         # With more threads than cores, a kernel of many small parallel regions looks like a hang.
         threads = min(call.threads, len(os.sched_getaffinity(0)))
         if torch.get_num_threads() != threads:

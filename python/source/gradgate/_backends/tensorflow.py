@@ -7,7 +7,7 @@ from typing import Any
 import numpy
 import tensorflow as tf
 
-from .._call import Call, Operand, decline_if
+from .._call import Call, Declaration, Operand, decline_if
 from .._frameworks import require_type_and_shape
 from .._frameworks.numpy import view
 from . import (
@@ -240,12 +240,10 @@ class Adapter:
         tf.config.set_visible_devices([], "GPU")
         self.description = f"TensorFlow {tf.__version__}, CPU"
 
-    def has(self, op: str, dtype: str) -> bool:
+    def declare(self, op: str, dtype: str) -> Declaration | None:
         name = op.removesuffix(GRAD)
-        return name in FORWARDS and op not in MISSING and dtype in ONLY_TYPES.get(name, [dtype])
-
-    def has_atomics(self, op: str) -> bool:
-        return False
+        has_op = name in FORWARDS and op not in MISSING and dtype in ONLY_TYPES.get(name, [dtype])
+        return Declaration(takes_mixed_types=False) if has_op else None
 
     def run(self, call: Call) -> None:
         try:

@@ -9,7 +9,7 @@ from typing import Any
 from numpy import array, float64  # The name numpy is that of a module here.
 from numpy.typing import NDArray
 
-from .._call import Operand, WrongResultError
+from .._call import Operand, WrongResultError, WrongTypeError
 
 Function = Callable[..., Any]
 
@@ -19,7 +19,7 @@ MODULES = {"torch": "pytorch", "jax": "jax", "numpy": "numpy"}
 def require_type_and_shape(dtype: str, shape: Sequence[int], output: Operand) -> None:
     """A copy would convert and broadcast, and so hide the fault."""
     if (dtype, tuple(shape)) != (output.dtype, output.shape):
-        raise WrongResultError(
+        raise (WrongTypeError if tuple(shape) == output.shape else WrongResultError)(
             f"gave {output.name} as {dtype} {list(shape)}, "
             f"and not as {output.dtype} {list(output.shape)}"
         )
@@ -32,6 +32,10 @@ class Framework(abc.ABC):
 
     def has(self, dtype: str) -> bool:
         return True
+
+    def allows_tf32(self, op: str) -> bool:
+        """By a switch of its own."""
+        return False
 
     @abc.abstractmethod
     def load(self, operand: Operand) -> Any:

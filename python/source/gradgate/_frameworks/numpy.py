@@ -4,12 +4,17 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
-from .._call import Operand
+from .._call import Operand, decline_if
 from . import Framework, Function
 
 
+def is_known(dtype: str) -> bool:
+    """Importing ml_dtypes, as JAX and TensorFlow do, adds bfloat16 and the smaller formats."""
+    return dtype in numpy.sctypeDict
+
+
 def view(operand: Operand) -> NDArray[Any]:
-    """bfloat16 needs ml_dtypes to have been imported, as JAX and TensorFlow do."""
+    decline_if(not is_known(operand.dtype), f"NumPy has {operand.dtype} only with ml_dtypes")
     dtype = numpy.dtype(operand.dtype)
     strides = [stride * dtype.itemsize for stride in operand.strides]
     return numpy.ndarray(operand.shape, dtype, operand.buffer, operand.start, strides)
@@ -34,7 +39,7 @@ def strided(values, strides, offset):
             raise ValueError(f"device is {device!r}, and NumPy has only 'cpu'")
 
     def has(self, dtype: str) -> bool:
-        return dtype != "bfloat16"
+        return is_known(dtype)
 
     def load(self, operand: Operand) -> Any:
         return view(operand)

@@ -13,7 +13,13 @@ from .._modes import INFERENCE, NO_GRAD, TRAINING
 from . import Framework, Function
 
 
+def is_usable(dtype: str) -> bool:
+    """PyTorch has names for int4 and uint4, and no kernel that takes them."""
+    return hasattr(torch, dtype) and not dtype.endswith("int4")
+
+
 def whole_buffer(operand: Operand) -> Any:
+    decline_if(not is_usable(operand.dtype), f"PyTorch has no {operand.dtype}; pack it in uint8")
     return torch.frombuffer(operand.buffer, dtype=getattr(torch, operand.dtype))
 
 
@@ -47,7 +53,23 @@ def strided(values, strides, offset):
         self.description = f"PyTorch {torch.__version__}, {hardware}"
 
     def has(self, dtype: str) -> bool:
-        return hasattr(torch, dtype)
+        return is_usable(dtype)
+
+    def allows_tf32(self, op: str) -> bool:
+        backends: Any = torch.backends
+        libraries = {"cuda": (backends.cuda, backends.cudnn), "cpu": (backends.mkldnn,) * 2}
+        if self.device.type not in libraries:
+            return False
+        products, convolutions = libraries[self.device.type]
+        is_convolution = op.removesuffix("_grad") in ("conv2d", "conv_transpose2d")
+        switch: Any = (
+            getattr(convolutions, "conv", None)
+            if is_convolution
+            else getattr(products, "matmul", None)
+        )
+        if hasattr(switch, "fp32_precision"):
+            return bool(switch.fp32_precision == "tf32")
+        return bool(getattr(convolutions if is_convolution else switch, "allow_tf32", False))
 
     def load(self, operand: Operand) -> Any:
         # The whole buffer moves, so that strides, alignment and guard bands are the same there.

@@ -20,7 +20,9 @@ from .._wire import REAL_TYPES
 LARGEST_RANK = 8
 MOST_ELEMENTS = 1 << 27  # A case of more passes the engine's limit on memory.
 USUAL_EXTENT = 16
-TYPES = (*REAL_TYPES, "int64", "int32", "int16", "int8", "uint8", "bool")
+FP8_TYPES = tuple(f"float8_{name}" for name in "e4m3fn e5m2 e4m3fnuz e5m2fnuz e8m0fnu".split())
+WHOLE_TYPES = ("int64", "int32", "int16", "int8", "uint8", "bool")
+TYPES = (*REAL_TYPES, *FP8_TYPES, *WHOLE_TYPES)
 
 
 def dtype_of(tensor: Any) -> str:
@@ -34,8 +36,10 @@ def is_array(value: Any) -> bool:
 def as_tensor(array: Any) -> Any:
     if torch.is_tensor(array):
         return array.detach().resolve_neg()
-    if str(array.dtype) == "bfloat16":
-        return torch.tensor(numpy.asarray(array, numpy.float32)).bfloat16()
+    if str(array.dtype) in ("bfloat16", *FP8_TYPES):
+        return torch.tensor(numpy.asarray(array, numpy.float32)).to(
+            getattr(torch, str(array.dtype))
+        )
     return torch.from_numpy(numpy.array(array))
 
 
@@ -168,7 +172,9 @@ class Example:
             )
         tensor = as_tensor(value)
         self.inputs.append(
-            Input(self.names.take(name), tensor, has_gradient=tensor.is_floating_point(), **place)
+            Input(
+                self.names.take(name), tensor, has_gradient=dtype_of(tensor) in REAL_TYPES, **place
+            )
         )
         return self.inputs[-1]
 
@@ -197,15 +203,15 @@ class Example:
             if name not in inputs:
                 raise ValueError(f"dtypes names {name!r}, and not one of {', '.join(inputs)}")
             tensor = inputs[name].tensor
-            kinds = REAL_TYPES if tensor.is_floating_point() else TYPES[len(REAL_TYPES) :]
+            kinds = REAL_TYPES if tensor.is_floating_point() else WHOLE_TYPES
             if dtype_name(dtype) not in kinds:
                 raise ValueError(f"dtypes gives {name} {dtype}, and not one of {', '.join(kinds)}")
             inputs[name].tensor = tensor.to(getattr(torch, dtype_name(dtype)))
 
     @property
     def dtype(self) -> str:
-        """The narrowest floating-point type, since a kernel may compute in that."""
-        real = [one.tensor for one in self.inputs if one.tensor.is_floating_point()]
+        """The narrowest floating-point type of 16 bits or more, since a kernel may compute in that."""
+        real = [one.tensor for one in self.inputs if dtype_of(one.tensor) in REAL_TYPES]
         return dtype_of(min(real, key=lambda one: one.element_size())) if real else "float32"
 
     def name_axes(self, shapes: str) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from .._call import Call, Operand, WrongResultError, decline_if
+from .._call import Call, Declaration, Operand, WrongResultError, decline_if
 from .._derivatives import Tensors, gradient_of
 from .._frameworks import Framework
 from .._frameworks.pytorch import view, whole_buffer
@@ -55,11 +55,9 @@ class Kernel:
             names[one.input] for one in reference.outputs if one.input is not None
         }
 
-    def has(self, op: str, dtype: str) -> bool:
-        return self._framework.has(dtype)
-
-    def has_atomics(self, op: str) -> bool:
-        return self._has_atomics
+    def declare(self, op: str, dtype: str) -> Declaration | None:
+        declared = Declaration(self._has_atomics, self._framework.allows_tf32(op))
+        return declared if self._framework.has(dtype) else None
 
     def mode_of(self, op: str, attributes: dict[str, Any]) -> Mode:
         names = [one.name for one in self._example.inputs if one.has_gradient]

@@ -100,7 +100,7 @@ class Reference:
             self.outputs = [
                 Output(
                     example.names.take(self._wish(leaf.keys, len(leaves))),
-                    leaf.value.requires_grad,
+                    leaf.value.requires_grad and leaf.value.element_size() > 1,
                     leaf.keys,
                 )
                 for leaf in leaves

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from .graph import LOWERINGS, Graph, Value, broadcast_shape, lowers
+from .graph import LOWERINGS, Graph, UnsupportedReference, Value, broadcast_shape, lowers
 from .indexing import padded
 from .pointwise import scaled
 from .reductions import largest, norm, place_of_largest, total
@@ -21,6 +21,30 @@ def contraction(shape: Sequence[int], a: Value, b: Value, target: Value) -> Valu
 def matrix_product(g: Graph, a: Value, b: Value) -> Value:
     shape = [*a.shape[:-1], b.shape[-1]]
     return contraction(shape, a.unsqueeze(-1), b.unsqueeze(-3), g.target(shape).unsqueeze(-2))
+
+
+@lowers("_scaled_mm")
+def scaled_product(
+    g: Graph,
+    a: Value,
+    b: Value,
+    scale_a: Value,
+    scale_b: Value,
+    bias: Value | None = None,
+    scale_result: Value | None = None,
+    *_: Any,
+    **__: Any,
+) -> Value:
+    if (
+        scale_result is not None
+        or scale_a.size not in (1, a.shape[0])
+        or scale_b.size not in (1, b.shape[1])
+    ):
+        raise UnsupportedReference("_scaled_mm with other scales than a tensor's or a row's")
+    product = matrix_product(
+        g, a * scale_a.reshape([scale_a.size, 1]), b * scale_b.reshape([1, scale_b.size])
+    )
+    return product if bias is None else product + bias
 
 
 def with_term(g: Graph, product: Value, term: Value, beta: float, alpha: float) -> Value:

@@ -54,6 +54,13 @@ def dtype_name(dtype: Any) -> str:
     return str(dtype).removeprefix("torch.")
 
 
+@functools.cache
+def saturates(dtype: Any) -> bool:
+    """Whether casts do. That depends on the type, and on PyTorch's version."""
+    with torch.utils._python_dispatch._disable_current_modes():
+        return bool(torch.tensor(math.inf).to(dtype).float().isfinite())
+
+
 def each_tensor(value: Any, function: Any) -> Any:
     if isinstance(value, torch.Tensor):
         return function(value)
@@ -196,10 +203,25 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc,unused-ignore]
                 bits |= self.graph.sources[known[1].node]
         return bits
 
+    def _before_rounding(self, value: Value, dtype: Any, is_cast: bool) -> Value:
+        """An FP8 tensor is rounded when it is read, so that an output is judged by what it rounds."""
+        if not dtype_name(dtype).startswith("float8"):
+            raise UnsupportedReference(f"the type {dtype_name(dtype)}")
+        largest = torch.finfo(dtype).max
+        if is_cast and saturates(dtype):
+            return self.graph.minimum(self.graph.maximum(value, -largest), largest)
+        return value
+
+    def _read(self, tensor: Any) -> Value:
+        value = self.value_of(tensor)
+        if tensor.is_floating_point() and tensor.element_size() < 2:
+            return self.graph.apply("quantize", value, dtype=dtype_name(tensor.dtype))
+        return value
+
     def _converted(self, value: Value, dtype: Any, is_cast: bool) -> Value:
         if dtype.is_floating_point:
             if dtype.itemsize < 2:
-                raise UnsupportedReference(f"the type {dtype_name(dtype)}")
+                return self._before_rounding(value.as_real(), dtype, is_cast)
             is_narrower = (
                 dtype.itemsize < self._dtype.itemsize
                 or dtype.itemsize == 2
@@ -301,9 +323,9 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc,unused-ignore]
         if traits.name.startswith("_embedding_bag"):
             self.graph.structured |= self.sources_of(args[2])  # Offsets must rise.
         if traits.lowering is not None:
-            operands = each_tensor(read, self.value_of)
+            operands = each_tensor(read, self.value_of if traits.name == "clone" else self._read)
             named = each_tensor(
-                {name: options[name] for name in options.keys() - IGNORED_OPTIONS}, self.value_of
+                {name: options[name] for name in options.keys() - IGNORED_OPTIONS}, self._read
             )
             result = op(*args, **kwargs)
             self.graph.results = tensors_in(result)
