@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "conformance/checks/judge.hpp"
+#include "reference/core/errors.hpp"
 
 namespace gradgate {
 namespace {
@@ -35,20 +36,40 @@ bool has_plain_values(const Case& description) {
   return true;
 }
 
+// With 16-bit inputs widened to f32, the errors count the formula's roundings and none to storage.
+std::vector<std::vector<Estimate>> estimates_in_f32(const Trial& trial) {
+  const Case& description = trial.description;
+  const Mathematics& mathematics = description.op->mathematics;
+  const auto estimates_of = [&](const Trial& one) {
+    const Standard standard{Precision::of(one.description.dtype, Arithmetic::wide),
+                            {},
+                            mathematics.sampled ? Tier::screen : Tier::native};
+    return evaluate_whole(mathematics, standard.tightest_evaluation(one),
+                          description.output_sizes());
+  };
+  Trial wide = trial;
+  wide.description.dtype = DType::f32;
+  for (Tensor& input : wide.inputs) {
+    if (input.dtype() == description.dtype)
+      input = Tensor({DType::f32, input.shape()}, input.values());
+  }
+  try {
+    return estimates_of(wide);
+  } catch (const InputError&) {
+    return estimates_of(trial);  // It takes only the types that it was given.
+  }
+}
+
 std::vector<Leaning> leanings_of(const Trial& trial, const RecordedOutputs& outputs) {
   const Case& description = trial.description;
-  const Standard standard{Precision::of(description.dtype, Arithmetic::wide),
-                          {},
-                          description.op->mathematics.sampled ? Tier::screen : Tier::native};
-  const auto estimates = evaluate_whole(
-      description.op->mathematics, standard.tightest_evaluation(trial), description.output_sizes());
+  const auto estimates = estimates_in_f32(trial);
   std::vector<Leaning> leanings(outputs.size());
   for (std::size_t output = 0; output < outputs.size(); ++output) {
     const OutputType& type = description.outputs[output].type;
     if (!outputs[output] || !type.is_defined || !is_real(type.dtype)) continue;
     // An element far below its own error says nothing, and nor does one that may underflow.
     constexpr double kLeastOverError = 0x1p12;
-    double along = 0, squares = 0, errors = 0;
+    double along = 0, squares = 0, least_error = HUGE_VAL;
     for (const Estimate& right : estimates[output]) {
       const double got = outputs[output]->get(right.index), magnitude = std::fabs(right.value);
       if (!std::isfinite(got) ||
@@ -58,9 +79,10 @@ std::vector<Leaning> leanings_of(const Trial& trial, const RecordedOutputs& outp
           (got - (is_small_float(type.dtype) ? round_to(type.dtype, right.value) : right.value)) *
           right.value;
       squares += magnitude * magnitude;
-      errors += right.error * magnitude;
+      least_error = std::min(least_error, right.error / magnitude);
     }
-    const double chain = errors / squares / unit_roundoff(DType::f32);
+    // The element that cancels least tells the length of the chain.
+    const double chain = least_error / unit_roundoff(DType::f32);
     leanings[output] = {along / squares,
                         unit_roundoff(description.dtype) *
                             std::max(kRoundingsOfConstants, kLeaningShareOfChain * chain)};

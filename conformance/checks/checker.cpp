@@ -15,6 +15,10 @@ namespace {
 constexpr double kSlowestCallMargin = 20;
 constexpr double kShortestWaitSeconds = 0.25;
 constexpr double kElementsForEachTimeout = 1e7;
+// A call that loads a library or compiles may take this many timeouts.
+constexpr double kTimeoutsToWarmUp = 6;
+// A cold disk explains a call that is late once and prompt when repeated, but not time and again.
+constexpr int kMostUnexplainedDelays = 2;
 
 // To catch kernels that cache results by address and shape, one small case in four starts with a
 // call on other values. The seed decides which cases do, so a replay does the same.
@@ -59,6 +63,8 @@ Outcome outcome_of(const Answer& answer) {
                             {"", "the backend refused a valid call" +
                                      (answer.message.empty() ? "" : ": " + answer.message)});
   }
+  if (answer.status == Answer::wrong_type)
+    return Outcome::failure(Check::type, {"", "the backend " + answer.message});
   Outcome outcome =
       Outcome::failure(answer.status == Answer::timed_out ? Check::timeout : Check::crash,
                        {"", "the backend " + answer.message, {}, answer.log});
@@ -175,6 +181,10 @@ double Timeouts::seconds(const Gate& gate, std::int64_t elements) const {
                              std::max(kShortestWaitSeconds, kSlowestCallMargin * slowest_call_));
 }
 
+bool Timeouts::may_repeat() const {
+  return !has_timed_out_ && unexplained_delays_ < kMostUnexplainedDelays;
+}
+
 void Timeouts::note(const Execution& execution) {
   if (execution.answer.status == Answer::timed_out) has_timed_out_ = true;
   if (execution.answer.status != Answer::ok) return;
@@ -214,6 +224,13 @@ Execution Checker::call(const Trial& trial, Frame& frame, Poison poison, Timeout
   const double seconds = timeouts.seconds(gate_, trial.description.largest_operand());
   Execution execution = execute(*backend_, trial, frame, poison, seconds, earlier.outputs,
                                 !earlier.outputs.empty() && !earlier.damage);
+  if (execution.answer.status == Answer::timed_out && timeouts.may_repeat()) {
+    execution = execute(*backend_, trial, frame, poison, kTimeoutsToWarmUp * seconds);
+    if (execution.answer.status < Answer::broke) {
+      if (execution.seconds < seconds) timeouts.note_unexplained_delay();
+      execution = execute(*backend_, trial, frame, poison, seconds, earlier.outputs);
+    }
+  }
   timeouts.note(execution);
   return execution;
 }
@@ -288,6 +305,7 @@ Outcome Checker::check_calls(const Trial& trial, Timeouts& timeouts, Tier tier,
 
   Outcome outcome = check_outputs(trial, first, second, tier, shared);
   if (outcome.outputs.empty()) outcome.outputs = std::move(first.outputs);
+  outcome.warm_up_seconds = std::max(earlier.seconds, first.seconds) - second.seconds;
   note_stale_outputs(*description.op, earlier.outputs, outcome);
   if (outcome.verdict != Verdict::fail && has_gradient_check(description)) {
     add_gradient_check(trial, timeouts, tier, outcome);

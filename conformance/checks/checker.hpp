@@ -17,7 +17,12 @@ class Timeouts {
   double seconds(const Gate& gate, std::int64_t elements) const;
   void note(const Execution& execution);
 
+  // A late call is repeated with time to load or compile, and is blamed if it is then late again.
+  bool may_repeat() const;
+  void note_unexplained_delay() { ++unexplained_delays_; }
+
  private:
+  std::atomic<int> unexplained_delays_ = 0;
   std::atomic<bool> has_timed_out_ = false;
   std::atomic<double> slowest_call_ = 0;
 };
@@ -27,8 +32,9 @@ class Checker {
   Checker(const Catalogue& catalogue, const Gate& gate, std::unique_ptr<Backend> backend)
       : catalogue_(catalogue), gate_(gate), backend_(std::move(backend)) {}
 
-  // Reports the first check that fails, in the order crash, timeout, rejection, memory, value,
-  // exact, identity, determinism, gradient. Throws an InputError if the case's is_invalid is wrong.
+  // Reports the first check that fails, in the order crash, timeout, rejection, type, memory,
+  // value, exact, identity, determinism, gradient. Throws an InputError if the case's is_invalid is
+  // wrong.
   Outcome check(const Trial& trial, Timeouts& timeouts, Tier tier = Tier::native,
                 SharedEstimates* shared = nullptr);
 

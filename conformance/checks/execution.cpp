@@ -211,6 +211,7 @@ void inspect(const Trial& trial, const Frame& frame, std::byte* arena, Poison po
     if (!execution.damage) execution.damage = std::move(damage);
   };
   execution.outputs.resize(description.outputs.size());
+  if (!execution.answer.damage.empty()) note(Evidence{"", execution.answer.damage});
   note(collect_made_outputs(*description.op, execution));
   bool is_same = !earlier.empty() && earlier.size() == frame.outputs.size();
   for_each_output(description, frame, arena, poison, [&](std::size_t index, const Buffer& buffer) {

@@ -24,6 +24,7 @@ struct Outcome {
   bool gradient_resolved = false;
   bool met_wrong_forward = false;  // The gradient check found the forward op at fault.
   bool exceeded_limit = false;     // The call had to be killed, so repeating it is slow.
+  double warm_up_seconds = 0;      // By which its first call was slower than its second.
   double worst_error = 0;          // As a share of the expected bound.
   // The largest error of a wrong output, over the root mean square of its right values.
   double relative_error = 0;

@@ -26,7 +26,8 @@ struct RunOptions {
   Level level = Level::standard;
   std::uint64_t seed = kDefaultSeed;
   std::optional<std::int64_t> cases;  // For each op and type. Default: the level's, or no limit
-  std::optional<double> seconds;      // if `seconds` is set. Shrinking time is not counted.
+  std::optional<double> seconds;      // if `seconds` is set. Shrinking comes on top,
+  bool seconds_cover_all = false;     // unless this is set. Cases are then fitted to the time.
   int jobs = 1;
   Gate gate;
   bool strict = false;

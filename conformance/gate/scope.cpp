@@ -58,9 +58,12 @@ void note_missing_groups(const BackendSummary& backend, const std::vector<Select
                          Results& results) {
   for (const SelectedOp& selected : selected_ops) {
     const Group wanted{backend.name, selected.op->name, name_of(selected.dtype)};
-    if (!backend.lacks(wanted.op, wanted.dtype) &&
-        !has_group(results, backend.name, selected, false)) {
+    if (has_group(results, backend.name, selected, false)) continue;
+    if (!backend.lacks(wanted.op, wanted.dtype)) {
       results.unchecked.push_back(wanted.title() + ": no case was run");
+    } else if (!selected.pins.calls.empty()) {
+      results.unchecked.push_back(wanted.title() +
+                                  ": the workload needs it, and it is not claimed");
     }
   }
 }
@@ -172,13 +175,14 @@ std::string draws_of(const SelectedOp& selected, const std::string& level) {
   if (!selected.takes.shapes.empty()) text += " --shapes " + shell_word(selected.takes.shapes);
   if (!selected.takes.sizes.empty()) text += " --sizes " + shell_word(selected.takes.sizes);
   if (selected.takes.is_dense_only) text += " --contiguous";
+  if (!pins.calls.empty()) text += fmt::format(" --workload of {} calls", pins.calls.size());
   return text;
 }
 
 bool Scope::draws_in_full(const std::string& op, const std::string& dtype) const {
   const SelectedOp* selected = find(op, dtype);
   return selected != nullptr && !selected->pins.has_extents() && !selected->pins.constraints &&
-         selected->pins.attributes.empty();
+         selected->pins.attributes.empty() && selected->pins.calls.empty();
 }
 
 const SelectedOp* Scope::find(const std::string& op, const std::string& dtype) const {

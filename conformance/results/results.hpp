@@ -52,16 +52,19 @@ enum class Check : std::uint8_t {
   rejection,
   crash,
   timeout,
-  range
+  range,
+  type
 };
 
-inline constexpr std::array kChecks = {
-    Check::value,       Check::exact,     Check::gradient, Check::identity, Check::memory,
-    Check::determinism, Check::rejection, Check::crash,    Check::timeout,  Check::range};
+inline constexpr std::array kChecks = {Check::value,     Check::exact,  Check::gradient,
+                                       Check::identity,  Check::memory, Check::determinism,
+                                       Check::rejection, Check::crash,  Check::timeout,
+                                       Check::range,     Check::type};
 
 inline std::string name_of(Check check) {
-  constexpr std::array kNames = {"value",       "exact",     "gradient", "identity", "memory",
-                                 "determinism", "rejection", "crash",    "timeout",  "range"};
+  constexpr std::array kNames = {"value",   "exact",       "gradient",  "identity",
+                                 "memory",  "determinism", "rejection", "crash",
+                                 "timeout", "range",       "type"};
   return kNames[static_cast<std::size_t>(check)];
 }
 

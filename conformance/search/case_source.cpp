@@ -63,7 +63,7 @@ void CaseSource::learn(const IsTaken& is_taken) {
 }
 
 bool CaseSource::is_fitted(std::int64_t index) const {
-  return (fitted_ || (index >= kSurveyedCases && learnt_)) &&
+  return index >= generator_.call_count() && (fitted_ || (index >= kSurveyedCases && learnt_)) &&
          index % kCasesForEachUnfitted != kCasesForEachUnfitted - 1;
 }
 

@@ -40,6 +40,9 @@ struct Generator::State {
   std::uint64_t key;
   CaseFactors factors{plain, level, pins, key};
 
+  // For each call of a workload: cases of its own size, and of any.
+  std::vector<Generator> at_size, around;
+
   std::mutex mutex;
   std::map<std::int64_t, CaseBlock> blocks;
 
@@ -108,6 +111,12 @@ Generator::Generator(const Op& op, DType dtype, Level level, const Pins& pins, s
   if (pins.constraints) plain = plain.constrained(*pins.constraints);
   state_ = std::make_shared<State>(std::move(plain), level, pins,
                                    stream_key(seed, op.name + " " + name_of(dtype)));
+  for (const auto& [number, plan] : pins.calls) {
+    Pins own{.constraints = pins.constraints};
+    for (const auto& [name, value] : plan.attributes) own.attributes[name] = {value};
+    state_->around.emplace_back(op, dtype, level, own, random_bits(seed, number));
+    state_->at_size.emplace_back(op, dtype, level, Pins{own.attributes, {}, plan.extents}, seed);
+  }
 }
 
 Generator Generator::constrained(const Constraints& further) const {
@@ -120,11 +129,19 @@ bool Generator::is_pinned() const {
   return pins.has_extents() || !pins.attributes.empty() || pins.constraints;
 }
 
+std::int64_t Generator::call_count() const { return std::ssize(state_->around); }
+
 // The first case is an ordinary one, so that even the shortest run checks some numbers.
 Plan Generator::draw(std::int64_t index) const {
   const Plan& plain = state_->plain;
   if (const auto& example = plain.op->cases.example; example && (index == 0 || example->is_alone)) {
     return Plan::of_example(*plain.op, plain.dtype);
+  }
+  if (const std::int64_t calls = call_count(); calls > 0) {
+    constexpr std::int64_t kRoundsForEachAtSize = 8;
+    const std::int64_t round = index / calls, call = index % calls;
+    if (round == 0) return state_->pins.calls[call].plan;
+    return (round % kRoundsForEachAtSize == 0 ? state_->at_size : state_->around)[call].draw(round);
   }
   const auto [row, sizing] = state_->choices_of(index);
   const rc::Gen<Plan> plans = drawing([&, &row = row, sizing = sizing](Draw& draw) {

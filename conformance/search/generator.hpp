@@ -16,12 +16,21 @@ std::string name_of(Level level);
 Level parse_level(std::string_view name);
 std::int64_t default_case_count(Level level);  // For each op and type.
 
+struct WorkloadCall {
+  std::size_t
+      number;  // In its file, from 1. One call has a plan for each convention it leaves open.
+  Plan plan;
+};
+
+inline constexpr std::int64_t kCasesForEachCall = 16;
+
 // What the user fixed. The rest is drawn as usual.
 struct Pins {
   AttributeChoices attributes;  // The values to draw from.
   std::optional<Shape> shape;   // Extents of the op's leading axes, in order.
   Extents extents;              // Extents by axis name, as an alternative.
   std::optional<Constraints> constraints;
+  std::vector<WorkloadCall> calls;  // If there are any, they come first, and then cases like them.
 
   bool has_extents() const { return shape || !extents.empty(); }
 };
@@ -47,6 +56,7 @@ class Generator {
   Generator constrained(const Constraints& further) const;  // Throws as the constructor does.
 
   bool is_pinned() const;
+  std::int64_t call_count() const;  // Of its pins.
 
   // Depends on the constructor's arguments and the index alone, and is safe from any thread.
   Plan draw(std::int64_t index) const;

@@ -63,8 +63,10 @@ class Investigator {
         cluster = std::ranges::find_if(
             clusters_, [&](Cluster& one) { return is_like(one) && one.trigger.stretch_to(facts); });
       }
+      const bool is_spent =
+          effort_.left <= 0 || (effort_.has_time_for && !effort_.has_time_for(plan));
       const int most_shrunk =
-          kind.first_outcome.exceeded_limit || effort_.left <= 0 ? 1 : kMostShrunkForEachSymptom;
+          kind.first_outcome.exceeded_limit || is_spent ? 1 : kMostShrunkForEachSymptom;
       if (cluster != clusters_.end()) {
         ++found_[cluster->finding].finding.cases;
         found_[cluster->finding].indices.push_back(entry.index);

@@ -37,6 +37,10 @@ bool Symptom::is_shown_by(const Outcome& outcome) const {
 Probe Prober::probe(const Plan& plan) {
   const std::shared_ptr<const Example>& example = plan.op->cases.example;
   if (is_exhausted() || (example && example->is_alone)) return Probe::unknown;
+  if (effort_.has_time_for && !effort_.has_time_for(plan)) {
+    spend(kRestartCost);
+    return Probe::unknown;
+  }
   Trial trial;
   try {
     Case description = plan.to_case();

@@ -40,7 +40,8 @@ using IsKnown = std::function<bool(const Plan&, const Outcome&)>;
 // results the same on every machine.
 struct Effort {
   std::int64_t left = 0;
-  std::function<void()> on_case;  // For showing progress. May be empty.
+  std::function<void()> on_case;                  // For showing progress. May be empty.
+  std::function<bool(const Plan&)> has_time_for;  // Set only where time bounds the whole run.
 };
 
 class Prober {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "conformance/search/workload.hpp"
 #include "reference/core/errors.hpp"
 #include "reference/core/text.hpp"
 
@@ -109,6 +110,15 @@ void pin_attributes(const std::vector<std::string>& settings,
   }
 }
 
+void keep_calls(const std::vector<WorkloadCall>& calls, std::vector<SelectedOp>& selected_ops) {
+  for (SelectedOp& selected : selected_ops) {
+    std::ranges::copy_if(calls, std::back_inserter(selected.pins.calls), [&](auto& call) {
+      return call.plan.op == selected.op && call.plan.dtype == selected.dtype;
+    });
+  }
+  std::erase_if(selected_ops, [](const SelectedOp& one) { return one.pins.calls.empty(); });
+}
+
 }  // namespace
 
 void Selection::add_dtypes(const std::vector<std::string>& words) {
@@ -152,9 +162,13 @@ std::vector<SelectedOp> select(const Catalogue& catalogue, const Selection& sele
       }
     }
   }
+  if (!selection.workload.empty())
+    keep_calls(read_workload(catalogue, selection.workload), selected_ops);
   std::vector<std::string> settings, types;
   for (const std::string& one : selection.attributes)
     (is_operand_type(one.substr(0, one.find('='))) ? types : settings).push_back(one);
+  if (!selection.workload.empty() && !types.empty())
+    throw OptionError("dtype", "a workload takes no mixed types");
   for_option("attr", [&] { pin_attributes(settings, selected_ops); });
   for_option("dtype", [&] { pin_operand_types(types, selected_ops); });
   if (selection.takes == ConstraintText() || selected_ops.empty()) return selected_ops;

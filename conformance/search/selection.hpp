@@ -15,6 +15,8 @@ struct Selection {
   std::string shape;                    // "32x64x56x56" or "N=32,C=64"; empty for any.
   std::vector<std::string> attributes;  // NAME=VALUE; a repeated name gives a choice.
   ConstraintText takes;
+  std::string
+      workload;  // A file's path. If there is one, the ops and types choose among its calls.
 
   // Takes types and NAME=TYPE. With only the second kind, the op's is the narrowest of theirs.
   void add_dtypes(const std::vector<std::string>& words);

@@ -33,6 +33,7 @@ constexpr std::int64_t kSmallestExample = 16;
 constexpr std::size_t kCandidateExamples = 200;
 constexpr std::size_t kMostTriedExamples = 24;
 constexpr int kCallsToBeSteady = 4;
+constexpr double kShareOfTimeForACase = 1.0 / 30;
 
 }  // namespace
 
@@ -44,6 +45,8 @@ GroupRun::GroupRun(const std::string& backend, const SelectedOp& selected,
       gate_(options.gate),
       tally_(backend, *selected.op, selected.dtype),
       known_(options.baseline, tally_.group(), std::move(drawn_with), options.strict) {
+  if (options.seconds && options.seconds_cover_all)
+    pace_.emplace(kShareOfTimeForACase * *options.seconds);
   if (options.baseline == nullptr) return;
   gate_ = options.baseline->gate_for(tally_.group(), gate_);
   if (!known_.has_entries()) return;
@@ -185,6 +188,7 @@ Verdict GroupRun::replay(Checker& checker, const CaseFolder& folder, const std::
 std::optional<bool> GroupRun::is_taken(Checker& checker, const Plan& plan, bool& has_broken) {
   if (has_broken || !plan.makes_a_case() || known_.skips(plan)) return std::nullopt;
   if (cases_.is_ruled_out(plan)) return false;
+  if (pace_ && !pace_->is_in_time(plan)) return std::nullopt;
   Case description = plan.to_case();
   if (memory_needed(description) > static_cast<double>(gate_.memory_limit)) return std::nullopt;
   const Answer::Status status =
@@ -194,14 +198,18 @@ std::optional<bool> GroupRun::is_taken(Checker& checker, const Plan& plan, bool&
 }
 
 PlanSource GroupRun::plans() const {
-  return [this](std::int64_t index) { return cases_.plan(index); };
+  return [this](std::int64_t index) {
+    const auto paced = paced_plans_.find(index);
+    return paced == paced_plans_.end() ? cases_.plan(index) : paced->second;
+  };
 }
 
 std::optional<Verdict> GroupRun::check(Checker& checker, std::int64_t index) {
   checker.set_gate(gate_);
   bool has_broken = false;
   cases_.prepare(index, [&](const Plan& one) { return is_taken(checker, one, has_broken); });
-  const Plan plan = cases_.plan(index);
+  const Clock::time_point start = Clock::now();
+  const Plan plan = pace_ ? pace_->fit(cases_.plan(index)) : cases_.plan(index);
   if (known_.skips(plan)) {
     const std::lock_guard lock(mutex_);
     ++tally_.details().skipped;
@@ -223,8 +231,12 @@ std::optional<Verdict> GroupRun::check(Checker& checker, std::int64_t index) {
   }
   const Verdict verdict = outcome.counted_as();
   cases_.note(index, verdict != Verdict::unsupported);
+  if (pace_ && outcome.was_judged) pace_->note(plan, seconds_since(start), outcome.warm_up_seconds);
 
   const std::lock_guard lock(mutex_);
+  const std::vector<WorkloadCall>& calls = selected_.pins.calls;
+  if (index < std::ssize(calls) && verdict != Verdict::unsupported)
+    calls_run_.insert(calls[index].number);
   tally_.add(index, outcome);
   if (outcome.tested.elements > 0) add_reach(plan, tally_.details().reached);
   if (cases_.is_fitted(index)) {
@@ -232,6 +244,7 @@ std::optional<Verdict> GroupRun::check(Checker& checker, std::int64_t index) {
     tally_.details().fitted_declined += verdict == Verdict::unsupported ? 1 : 0;
   }
   if (!outcome.is_finding()) return verdict;
+  if (pace_) paced_plans_[index] = plan;
   if (known_.has_entries() || keeps_failing_cases()) {
     FailingCase failing_case = FailingCase::of(Facts(plan), outcome);
     failing_case.drawn = 1;
@@ -246,8 +259,13 @@ std::optional<Verdict> GroupRun::check(Checker& checker, std::int64_t index) {
   return verdict;
 }
 
-void GroupRun::investigate(Checker& checker, std::function<void()> on_case) {
+void GroupRun::investigate(Checker& checker, std::function<void()> on_case, double seconds) {
   effort_ = {options_.updates_baseline ? kEffortInUpdate : kEffort, std::move(on_case)};
+  if (pace_) {
+    effort_.has_time_for = [this, seconds, start = Clock::now()](const Plan& plan) {
+      return seconds_since(start) < seconds && pace_->is_in_time(plan);
+    };
+  }
   checker.set_gate(gate_);
   found_ = findings_in(checker, failures_);
   if (options_.updates_baseline) separate_faults(checker);
@@ -278,7 +296,7 @@ std::vector<std::string> GroupRun::choose_examples(Checker& checker, const Found
   std::vector<std::tuple<bool, bool, std::size_t, std::int64_t>> candidates;
   for (const std::int64_t index : found.indices) {
     if (!has_outputs || candidates.size() == kCandidateExamples) break;
-    const Plan plan = cases_.plan(index);
+    const Plan plan = plans()(index);
     const std::int64_t size = plan.to_case().largest_operand();
     if (size > std::max(kLargestExample, 2 * finding.elements)) continue;
     candidates.emplace_back(plan.threads > 1, size < kSmallestExample, Facts(plan).fact_count(),
@@ -289,7 +307,7 @@ std::vector<std::string> GroupRun::choose_examples(Checker& checker, const Found
   for (const auto& [is_threaded, is_small, fact_count, index] : candidates) {
     if (examples.size() > kLargerExamples) break;
     const FailingCase example = as_example(FailingCase::parse(failing_cases_.at(index)),
-                                           Trial::from_recipes(cases_.plan(index).to_case()));
+                                           Trial::from_recipes(plans()(index).to_case()));
     if (!example.fingerprint.empty() && example.name != finding.case_id) {
       examples.push_back(example.text());
     }
@@ -348,6 +366,11 @@ void GroupRun::sign(Finding& finding, int repeats) const {
 void GroupRun::publish(Report& report) {
   Group group = tally_.group();
   if (group.counts.total() + group.skipped == 0) return;
+  for (const WorkloadCall& call : selected_.pins.calls) {
+    if (!calls_run_.insert(call.number).second) continue;
+    report.results.unchecked.push_back(group.title() + ": call " + std::to_string(call.number) +
+                                       " of the workload did not run");
+  }
   if (gate_.most_liberties) {
     report.results.notes.push_back(group.title() + " declares more than the baseline records, " +
                                    "and is held to that record");

@@ -1,15 +1,23 @@
 // The cases of one op in one type on one backend: checked, sorted into known and new, and reported.
 #pragma once
 
+#include <chrono>
 #include <map>
 #include <mutex>
 
 #include "conformance/gate/known_cases.hpp"
 #include "conformance/search/case_source.hpp"
 #include "conformance/search/investigation.hpp"
+#include "conformance/search/pace.hpp"
 #include "conformance/session/run.hpp"
 
 namespace gradgate {
+
+using Clock = std::chrono::steady_clock;
+
+inline double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
 
 // Each job brings a checker of its own. Only `check` may be called from several at once.
 class GroupRun {
@@ -36,7 +44,8 @@ class GroupRun {
   // Empty for a case that the baseline skips.
   std::optional<Verdict> check(Checker& checker, std::int64_t index);
 
-  void investigate(Checker& checker, std::function<void()> on_case);
+  // The seconds count only where the options' cover all.
+  void investigate(Checker& checker, std::function<void()> on_case, double seconds);
   void publish(Report& report);
 
  private:
@@ -59,12 +68,15 @@ class GroupRun {
   Timeouts timeouts_;
   bool is_declared_ = false;
   Effort effort_;
+  std::optional<Pace> pace_;
 
   std::mutex mutex_;  // Guards the rest while cases are checked.
   Tally tally_;
   KnownCases known_;
   Failures failures_;
   std::map<std::int64_t, std::string> failing_cases_;  // Of the failures, by index.
+  std::map<std::int64_t, Plan> paced_plans_;           // Likewise.
+  std::set<std::size_t> calls_run_;                    // Of the workload, by number.
   std::optional<std::vector<FoundCase>> found_;
   std::vector<Finding> replay_findings_;
   std::set<std::string> replayed_names_;

@@ -1,7 +1,6 @@
 #include "conformance/session/run.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <deque>
 #include <future>
 #include <limits>
@@ -17,15 +16,19 @@
 namespace gradgate {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
+// Of seconds that cover all, the share for generating cases: in all, and once one has failed.
+constexpr double kShareForCases = 0.95;
+constexpr double kShareBeforeShrinking = 0.5;
 
 std::int64_t cases_of(const RunOptions& options) {
   constexpr std::int64_t kEndless = std::numeric_limits<std::int32_t>::max();
   return options.cases.value_or(options.seconds ? kEndless : default_case_count(options.level));
+}
+
+std::int64_t cases_of(const RunOptions& options, const SelectedOp& selected) {
+  const std::int64_t calls = std::ssize(selected.pins.calls);
+  if (calls == 0 || (options.seconds && !options.cases)) return cases_of(options);
+  return calls * options.cases.value_or(kCasesForEachCall);
 }
 
 // The run of one backend.
@@ -75,7 +78,7 @@ class BackendRun {
 
   void declare(BackendSummary& summary) {
     for (GroupRun& group : groups_) {
-      group.declare(checker(0), options_.seconds ? 0 : cases_of(options_));
+      group.declare(checker(0), options_.seconds ? 0 : cases_of(options_, group.selected()));
       const SelectedOp& selected = group.selected();
       if (!group.is_declared())
         summary.unclaimed[selected.op->name].insert(name_of(selected.dtype));
@@ -84,11 +87,13 @@ class BackendRun {
       turns_.add_group(std::ranges::count_if(groups_, [&](const GroupRun& one) {
         return one.is_declared() && one.selected().op == groups_[index].selected().op;
       }));
-      if (!groups_[index].is_declared()) turns_.close(index);
-    }
-    if (!options_.seconds) {
-      progress_.planned =
-          std::ranges::count_if(groups_, &GroupRun::is_declared) * cases_of(options_);
+      const std::int64_t cases = cases_of(options_, groups_[index].selected());
+      turns_.extend(index, cases);
+      if (!groups_[index].is_declared()) {
+        turns_.close(index);
+      } else if (!options_.seconds) {
+        progress_.planned = progress_.planned.value_or(0) + cases;
+      }
     }
   }
 
@@ -138,11 +143,19 @@ class BackendRun {
     if (options_.stop != nullptr && *options_.stop) throw Interrupted();
   }
 
+  bool is_time_up() const {
+    const bool will_shrink = options_.investigates && progress_.counts[Verdict::fail] > 0;
+    const double share = !options_.seconds_cover_all ? 1
+                         : will_shrink               ? kShareBeforeShrinking
+                                                     : kShareForCases;
+    return seconds_ && seconds_since(start_) >= share * *seconds_;
+  }
+
   void check_cases(Checker& own) {
     std::unique_lock lock(mutex_);
     while (!is_abandoned_ && !has_enough_) {
       stop_if_asked();
-      const auto turn = turns_.next(seconds_ && seconds_since(start_) >= *seconds_);
+      const auto turn = turns_.next(is_time_up());
       if (!turn) return;
       GroupRun& group = groups_[turn->group];
       lock.unlock();
@@ -179,8 +192,9 @@ class BackendRun {
       for (std::size_t index = 0; index < groups_.size(); ++index) {
         const GroupRun& group = groups_[index];
         if (!group.is_declared() || group.has_runaways() || !is_chosen(group)) continue;
-        turns_.extend(index, count * cases_of(options_));
-        *progress_.planned += (count - std::exchange(runs[index], count)) * cases_of(options_);
+        const std::int64_t cases = cases_of(options_, group.selected());
+        turns_.extend(index, count * cases);
+        *progress_.planned += (count - std::exchange(runs[index], count)) * cases;
       }
       fill_groups();
     };
@@ -198,11 +212,15 @@ class BackendRun {
          turn = next_investigated_++) {
       if (!groups_[turn].has_failures()) continue;
       stop_if_asked();
-      groups_[turn].investigate(own, [this] {
+      const auto on_case = [this] {
         const std::lock_guard lock(mutex_);
         ++progress_.variations;
         if (options_.progress) options_.progress(progress_);
-      });
+      };
+      const auto waiting = std::count_if(groups_.begin() + static_cast<std::ptrdiff_t>(turn),
+                                         groups_.end(), std::mem_fn(&GroupRun::has_failures));
+      const double left = kShareForCases * seconds_.value_or(0) - seconds_since(start_);
+      groups_[turn].investigate(own, on_case, left / static_cast<double>(waiting));
     }
   }
 

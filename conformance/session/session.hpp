@@ -39,6 +39,10 @@ class Session {
   Report merge(const std::vector<std::filesystem::path>& shards) const;
   Report rebuild_reports(const std::filesystem::path& results) const;
 
+  // One report of separate runs, with a row for each of their ops under the run's label.
+  Report collect(const std::vector<std::string>& labels,
+                 const std::vector<std::filesystem::path>& results) const;
+
  private:
   Report perform(const std::function<Report(RunOptions&)>& work) const;
 

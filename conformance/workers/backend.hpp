@@ -53,6 +53,7 @@ struct Answer {
     ok,
     unsupported,
     invalid_argument,
+    wrong_type,      // Returned a result of another type or shape than the op's.
     broke,           // Reported a failure, crashed, or left its process unusable.
     unavailable,     // Backend::run throws BackendUnavailable instead of returning this.
     exceeded_limit,  // Killed for using too much memory or printing too much.
@@ -64,6 +65,8 @@ struct Answer {
   std::vector<MadeOutput> made_outputs;  // Those asked for through make_output, in order.
   std::vector<double> seconds;           // Of each timed repeat.
   bool has_own_clock = false;            // Timed by the backend, excluding its copies.
+  std::string damage;                    // A stray write beside memory that the call allocated.
+  bool has_spoilt_process = false;       // As a sticky CUDA error does, whatever the status.
 };
 
 // The calls that a kernel takes, as its author writes them. docs/backends.md has the notation.

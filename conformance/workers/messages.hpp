@@ -30,7 +30,8 @@ struct DeclarationQuery {
 
 GRADGATE_ENUM(Request, declare, run, quit, renew)
 GRADGATE_ENUM(Arithmetic, wide, stepwise, narrow)
-GRADGATE_ENUM(Answer::Status, ok, unsupported, invalid_argument, broke, unavailable)
+GRADGATE_ENUM(Answer::Status, ok, unsupported, invalid_argument, wrong_type, broke, unavailable,
+              timed_out)
 GRADGATE_MESSAGE(Greeting, it.is_available, it.text, it.child)
 GRADGATE_MESSAGE(DeclarationQuery, it.op, it.dtype)
 GRADGATE_MESSAGE(Liberties, it.truncating_stores, it.tf32_products, it.function_ulps, it.fp8_sums,
@@ -43,7 +44,8 @@ GRADGATE_MESSAGE(OperandFrame, it.name, it.type, it.strides, it.buffer, it.buffe
 GRADGATE_MESSAGE(Frame, it.op, it.dtype, it.attributes, it.inputs, it.outputs, it.threads,
                  it.arena_size, it.made_poison, it.timed_repeats)
 GRADGATE_MESSAGE(MadeOutput, it.name, it.tensor)
-GRADGATE_MESSAGE(Answer, it.status, it.message, it.made_outputs, it.seconds, it.has_own_clock)
+GRADGATE_MESSAGE(Answer, it.status, it.message, it.made_outputs, it.seconds, it.has_own_clock,
+                 it.damage, it.has_spoilt_process)
 
 // `declare` comes with a query and gets a declaration or none. `run` comes with a frame and gets an
 // answer.

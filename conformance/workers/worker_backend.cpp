@@ -44,7 +44,10 @@ class WorkerBackend : public Backend {
       return std::move(*failure);
     }
     if (answer.status == Answer::unavailable) throw BackendUnavailable(answer.message);
-    if (answer.status != Answer::broke) return answer;
+    if (answer.status != Answer::broke) {
+      if (answer.has_spoilt_process) restart();
+      return answer;
+    }
     // Restart, since errors such as CUDA's sticky ones make every later call in the process fail.
     if (is_renewable_) {
       answer.log = process_->log();

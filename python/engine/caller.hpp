@@ -9,6 +9,8 @@ namespace gradgate::python {
 enum class Request : std::uint8_t {
   op,
   renew,
+  restart,
+  progress,
   declare,
   run,
   record,
@@ -53,17 +55,20 @@ class Caller {
   wire::Inbox inbox_;
 };
 
-// The protocols, whose other sides are _check.py, _reference_check.py and _gradcheck.py. Each adds
+// The protocols, whose other sides are in the Python package. Each adds
 // its messages to the schema, and sends the schema first.
 void serve_reference_check(Caller& caller, wire::Schema schema);
 void serve_check(Caller& caller, wire::Schema schema);
 void serve_gradcheck(Caller& caller, wire::Schema schema);
+void serve_report(Caller& caller, wire::Schema schema);
+void serve_workload(Caller& caller, wire::Schema schema);
 
 }  // namespace gradgate::python
 
 namespace gradgate::wire {
 
-GRADGATE_ENUM(python::Request, op, renew, declare, run, record, forward, backward, result, error)
+GRADGATE_ENUM(python::Request, op, renew, restart, progress, declare, run, record, forward,
+              backward, result, error)
 GRADGATE_ENUM(python::Error::Kind, input, option, no_case)
 GRADGATE_MESSAGE(python::Error, it.kind, it.text, it.option_name)
 

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <chrono>
+
 #include "conformance/results/faults.hpp"
 #include "conformance/session/session.hpp"
 #include "conformance/workers/locate.hpp"
@@ -13,7 +15,7 @@
 namespace gradgate::python {
 namespace {
 
-// The function runs in the user's process, so crashes are not contained and no call times out.
+// The function runs in the user's process, unless Python isolates it and keeps the time itself.
 class CallerBackend : public Backend {
  public:
   // With task.is_matching, outputs are prefilled with the reference's values and nothing is judged.
@@ -31,7 +33,8 @@ class CallerBackend : public Backend {
     return caller_.receive<std::optional<Declaration>>();
   }
 
-  Answer run(const Frame& frame, double /*timeout_seconds*/) override {
+  Answer run(const Frame& frame, double timeout_seconds) override {
+    if (is_spoilt_) throw Interrupted();
     const Op& op = *find_op(pair_, frame.op).op;
     TensorTypes types;
     for (const OperandFrame& input : frame.inputs) types.push_back(input.type);
@@ -42,16 +45,18 @@ class CallerBackend : public Backend {
     std::erase_if(asked.outputs, [&](const OperandFrame& output) {
       return !outputs[op.output_index(output.name)].is_defined;
     });
-    caller_.tell(Request::run, asked);
+    caller_.tell(Request::run, asked, timeout_seconds);
     try {
-      return caller_.receive<Answer>();
+      auto answer = caller_.receive<Answer>();
+      is_spoilt_ = answer.has_spoilt_process && !task_.isolate;
+      return answer;
     } catch (const CallerGone&) {
       explain_death(frame);
       throw;
     }
   }
 
-  void restart() override {}
+  void restart() override { caller_.tell(Request::restart); }
 
  private:
   void write_reference(const Op& op, const Frame& frame, const std::vector<OutputType>& types) {
@@ -75,7 +80,8 @@ class CallerBackend : public Backend {
 
   // A crashing kernel kills Python, so only this process can report which call it was.
   void explain_death(const Frame& frame) const {
-    std::string text = "gradgate: Python ended during " + frame.op + " in " + name_of(frame.dtype);
+    std::string text =
+        "\ngradgate: Python ended during " + frame.op + " in " + name_of(frame.dtype);
     for (const auto& [name, value] : frame.attributes) {
       text += ", " + name + "=" + attribute_text(value);
     }
@@ -83,13 +89,14 @@ class CallerBackend : public Backend {
       text += "\n  " + input.name + ": shape " + shape_text(input.type.shape) + ", strides " +
               shape_text(input.strides);
     }
-    text += "\n";
+    text += "\nWith isolate=True, a crash is contained and shrunk.\n";
     [[maybe_unused]] const ssize_t written = write(task_.crash_log, text.data(), text.size());
   }
 
   Caller& caller_;
   const Catalogue& pair_;
   const CheckTask& task_;
+  bool is_spoilt_ = false;  // Every further call would fail, whatever its case.
 };
 
 DescribedOp describe(const Catalogue& pair) {
@@ -112,6 +119,9 @@ SessionOptions options_of(const CheckTask& task) {
   options.seed = task.seed;
   options.cases = task.cases;
   options.seconds = task.time;
+  options.seconds_cover_all = true;
+  options.investigates = task.shrink;
+  options.gate.timeout_seconds = task.timeout;
   options.gate.set_arithmetic({task.arithmetic, task.products, task.functions});
   options.gate.is_for_python = true;
   options.strict = task.strict;
@@ -154,10 +164,10 @@ CheckOutcome outcome_of(const Report& report) {
   for (const Verdict verdict : kCountedApart) outcome.counts.set(name_of(verdict), counts[verdict]);
   for (const Group& group : results.groups) {
     const Reached& reached = group.reached;
-    outcome.groups.push_back({group.op, parse_dtype(group.dtype),
-                              reached.extents.empty() ? "" : extents_text(reached),
-                              group.arithmetic, kinds_of(reached.layouts, " "),
-                              kinds_of(reached.values, " "), kinds_of(reached.options, "=")});
+    outcome.groups.push_back(
+        {group.op, parse_dtype(group.dtype), reached.extents.empty() ? "" : extents_text(reached),
+         group.arithmetic, kinds_of(reached.layouts, " "), kinds_of(reached.values, " "),
+         kinds_of(reached.options, "="), group.worst_error});
   }
   for (const Finding& finding : results.findings) {
     if (!finding.known.empty() && std::ranges::count(outcome.known, finding.known) == 0)
@@ -179,7 +189,7 @@ CheckOutcome outcome_of(const Report& report) {
 
 wire::Schema with_check_messages(wire::Schema schema) {
   schema.add<RecordQuery>("record").add<Recording>("recording").add<int>("arena");
-  return schema.add<CheckOutcome>("result");
+  return schema.add<CheckProgress>("progress").add<double>("timeout").add<CheckOutcome>("result");
 }
 
 GraphSource recorded_by(Caller& caller) {
@@ -202,6 +212,13 @@ void run_check(Caller& caller, const Catalogue& ops, const CheckTask& task) {
           ? BackendSource{task.name,
                           [&] { return std::make_unique<CallerBackend>(caller, ops, task); }}
           : backend_in_worker(task.plugin, {options.gate.memory_limit})};
+  options.progress = [&, told = std::chrono::steady_clock::now()](const Progress& now) mutable {
+    const auto time = std::chrono::steady_clock::now();
+    if (time - told < std::chrono::milliseconds(100) && now.variations != 1) return;
+    told = time;
+    caller.tell(Request::progress, CheckProgress{now.counts.total(), now.counts[Verdict::fail],
+                                                 now.planned, now.variations});
+  };
   const Session session(ops, options);
   caller.tell(Request::result,
               outcome_of(task.case_id ? session.replay(*task.case_id, 1) : session.run()));

@@ -35,7 +35,14 @@ struct CheckTask {
   std::optional<std::int64_t> cases;
   std::optional<double> time;
   std::uint64_t seed = 0;
-  bool strict = false, update_baseline = false;
+  double timeout = 0;
+  bool strict = false, update_baseline = false, shrink = true, isolate = false;
+};
+
+struct CheckProgress {
+  std::int64_t cases = 0, failures = 0;
+  std::optional<std::int64_t> planned;
+  std::int64_t variations = 0;  // Above 0 once it is shrinking.
 };
 
 struct RecordQuery {
@@ -73,6 +80,7 @@ struct CheckGroup {
   std::string extents;     // In words.
   std::string arithmetic;  // See Group.
   std::vector<std::string> layouts, values, options;
+  double worst_error = 0;  // See Group.
 };
 
 struct CheckOutcome {
@@ -98,7 +106,7 @@ namespace gradgate::wire {
 
 GRADGATE_ENUM(Verdict, imprecise, fail)
 GRADGATE_ENUM(Check, value, exact, gradient, identity, memory, determinism, rejection, crash,
-              timeout, range)
+              timeout, range, type)
 GRADGATE_MESSAGE(OperandRule, it.name, it.is_optional, it.announced_by)
 GRADGATE_MESSAGE(AttributeRule, it.name, it.torch_name, it.default_value)
 GRADGATE_MESSAGE(Signature, it.name, it.inputs, it.outputs, it.attributes)
@@ -111,7 +119,8 @@ GRADGATE_MESSAGE(python::CheckTask, it.name, it.description, it.narrowing, it.mo
                  it.further_outputs, it.is_matching, it.crash_log, it.ops, it.dtypes, it.attributes,
                  it.takes, it.case_id, it.level, it.arithmetic, it.out, it.cases, it.time, it.seed,
                  it.strict, it.plugin, it.baseline, it.update_baseline, it.replay, it.products,
-                 it.functions)
+                 it.functions, it.timeout, it.shrink, it.isolate)
+GRADGATE_MESSAGE(python::CheckProgress, it.cases, it.failures, it.planned, it.variations)
 GRADGATE_MESSAGE(python::RecordQuery, it.attributes, it.types, it.values)
 GRADGATE_MESSAGE(python::Recording, it.graph, it.refusal, it.is_for_one_case)
 GRADGATE_MESSAGE(Mismatch, it.index, it.got, it.expected, it.bound)
@@ -121,7 +130,7 @@ GRADGATE_MESSAGE(python::FoundInput, it.name, it.values, it.strides, it.offset, 
 GRADGATE_MESSAGE(python::CheckFinding, it.finding, it.dtype, it.trigger, it.attributes, it.inputs,
                  it.is_further)
 GRADGATE_MESSAGE(python::CheckGroup, it.op, it.dtype, it.extents, it.layouts, it.values, it.options,
-                 it.arithmetic)
+                 it.arithmetic, it.worst_error)
 GRADGATE_MESSAGE(python::CheckOutcome, it.passed, it.counts, it.groups, it.unchecked, it.findings,
                  it.known)
 

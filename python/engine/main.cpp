@@ -1,4 +1,4 @@
-// gradgate-python-engine check|reference|gradcheck SOCKET: generates and judges for Python.
+// gradgate-python-engine CONVERSATION SOCKET: generates and judges for Python.
 
 #include <cstdio>
 
@@ -15,6 +15,8 @@ void serve(std::string_view conversation, int socket) {
   try {
     (conversation == "check"       ? serve_check
      : conversation == "reference" ? serve_reference_check
+     : conversation == "report"    ? serve_report
+     : conversation == "workload"  ? serve_workload
                                    : serve_gradcheck)(caller, schema);
   } catch (const NoCaseError& error) {
     caller.tell(Request::error, Error{Error::no_case, error.cases.what()});

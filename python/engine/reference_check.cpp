@@ -12,6 +12,7 @@ struct ReferenceTask {
   CheckTask check;           // Its ops are the forward and then each gradient that is wanted.
   DType dtype = DType::f32;  // The example's.
   ExampleInputs inputs;
+  ExampleInputs upstreams;  // Of the example's backward. None, if they are to be drawn.
   AxisNames stated_axes;
   bool fuzz = true;
 };
@@ -21,7 +22,8 @@ struct ReferenceTask {
 namespace gradgate::wire {
 
 GRADGATE_MESSAGE(python::ExampleInput, it.values, it.strides, it.axes, it.is_state, it.keeps_values)
-GRADGATE_MESSAGE(python::ReferenceTask, it.check, it.dtype, it.inputs, it.stated_axes, it.fuzz)
+GRADGATE_MESSAGE(python::ReferenceTask, it.check, it.dtype, it.inputs, it.upstreams, it.stated_axes,
+                 it.fuzz)
 
 }  // namespace gradgate::wire
 
@@ -88,13 +90,16 @@ void take_upstreams_from(const Op& earlier, const GraphSource& source, Op& op) {
   };
 }
 
-std::shared_ptr<const Example> example_of(const ReferenceTask& task, const ExampleAxes& axes) {
+std::shared_ptr<const Example> example_of(const ReferenceTask& task, const ExampleAxes& axes,
+                                          const ExampleInputs& upstreams = {}) {
   Example example{.extents = axes.example_extents(),
                   .attributes = {{"grad_mode", std::string("training")}},
                   .is_alone = !task.fuzz};
-  for (const ExampleInput& input : task.inputs) {
-    example.values.push_back(input.values);
-    example.strides.push_back(input.strides);
+  for (const ExampleInputs* some : {&upstreams, &task.inputs}) {
+    for (const ExampleInput& input : *some) {
+      example.values.push_back(input.values);
+      example.strides.push_back(input.strides);
+    }
   }
   return std::make_shared<const Example>(std::move(example));
 }
@@ -135,6 +140,8 @@ void serve_reference_check(Caller& caller, wire::Schema schema) {
     op.cases.example = example;
     draw_extents_around(op, axes, kWorkByOrder.at(order));
     draw_values_around(op, task.inputs, forward);
+    if (order == 1 && !task.upstreams.empty())
+      op.cases.example = example_of(task, *axes, task.upstreams);
     if (order > 0) take_upstreams_from(ops.back(), earlier, op);
     for (OperandRule& output : op.outputs) output.is_drawn_dense = check.plugin.empty();
     if (order == 0 && !check.modes.grad_modes.empty()) {
@@ -147,7 +154,7 @@ void serve_reference_check(Caller& caller, wire::Schema schema) {
   }
   if (!task.fuzz) check.cases = 1;
   if (!check.cases && !check.time) check.cases = affordable_cases(task, *axes);
-  task.inputs.clear();
+  task.inputs = task.upstreams = {};
   run_check(caller, ops, check);
 }
 

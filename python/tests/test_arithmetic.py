@@ -211,3 +211,26 @@ def test_a_convolution_by_fft_is_named_and_then_accepted():
     }
     assert not check(by_fft, **options)
     assert (result := check(by_fft, products="fft", **options)), str(result)
+
+
+@pytest.mark.parametrize("op", ["sigmoid", "exp", "softmax"])
+def test_a_biased_gradient_fails_although_its_forward_saves_in_16_bits(op):
+    def biased(x):
+        x = x.clone()
+        if x.requires_grad:
+            x.register_hook(lambda dx: (dx.float() * 1.02).to(dx.dtype))
+        return x.softmax(-1) if op == "softmax" else getattr(x, op)()
+
+    finding = check(biased, op, dtypes="bfloat16", shrink=False).findings[0]
+    assert (finding.verdict, finding.output) == ("fail", "dx")
+
+
+def test_a_sum_of_two_long_runs_of_equal_terms_may_drift():
+    def bags(w, i):
+        return w[i].mean(1)
+
+    case = "v1:bags_grad:f32::dy=f32/2x1/normal:w=f32/30x1/normal:"
+    case += "i=i64/2x23043/uniform,scale=16777216:seed=413889"
+    options = {"reference": bags, "inputs": (torch.randn(30, 16), torch.randint(30, (6, 5)))}
+    result = check(lambda w, i: functional.embedding_bag(i, w), case=case, **options)
+    assert result.counts["pass"] + result.counts["imprecise"] == 1

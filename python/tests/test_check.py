@@ -256,7 +256,7 @@ def test_repeated_calls_may_differ_only_with_atomics():
         (torch.tanh, "tanh", {"attributes": {"axis": 0}}, ValueError, "no attribute 'axis'"),
         (torch.tanh, "tanh", {"framework": "caffe"}, ValueError, "caffe"),
         (torch.tanh, "tanh", {"case": "v1:nonsense"}, ValueError, "case id"),
-        (lambda x, w, eps: x, "rms_norm", {}, TypeError, r"needs eps.*epsilon=1e-05"),
+        (lambda x, w, offset: x, "rms_norm", {}, TypeError, r"needs offset.*epsilon=1e-05"),
         (lambda a: a, "matmul", {}, TypeError, "no parameter for b"),
     ],
 )

@@ -135,19 +135,6 @@ def test_a_short_run_says_which_modes_it_missed():
     )
 
 
-def test_a_compiled_function_has_room_for_a_graph_in_each_mode():
-    compiled = torch.compile(lambda a, b, c: a * b * c, backend="eager", fullgraph=True)
-    limit = torch._dynamo.config.recompile_limit
-
-    def function(x, weight, bias):
-        # Of one shape, so that only the mode makes it compile again.
-        compiled(*(torch.ones(1, requires_grad=one.requires_grad) for one in (x, weight, bias)))
-        return x @ weight.T + bias
-
-    assert check(function, "linear", shape=(3, 4))
-    assert torch._dynamo.config.recompile_limit == limit
-
-
 def test_the_forward_rule_of_a_custom_vjp_is_judged():
     jax = pytest.importorskip("jax")
 

@@ -484,3 +484,17 @@ def test_a_plugin_is_checked_and_its_failure_replays_without_python(tmp_path):
     (folder / "graph.json").write_text("{}")
     broken = command("verify", folder)
     assert broken.returncode == 2 and "graph.json" in broken.stdout + broken.stderr
+
+
+def test_ties_whose_gradients_cancel_may_be_broken_in_any_way():
+    def pool(x):
+        return torch.nn.functional.max_pool1d(x, 3, 2, 1)
+
+    # In a third of the rows each odd element is the first maximum of only one of its two windows.
+    x = torch.randn(1, 96, 4096)
+    x[:, :32] = torch.tensor([0.0, 1]).repeat(2048)
+    dy = torch.tensor([1.0, -1]).repeat(1024) * (1 + torch.rand(1, 96, 2048) / 1000)
+    dy[:, :32, ::7] = torch.randn(32, 293)
+    with gradgate.audit() as watched:
+        pool(x.requires_grad_()).backward(dy)
+    assert watched.result.counts["pass"] == 1

@@ -110,3 +110,17 @@ def test_bench_times_a_backward_without_its_forward(run_patched):
     process, results = run_patched(patch, "bench", "--op", "mul,mul_grad", "--shape", "50")
     assert process.returncode == 0, process.stdout
     assert {one["op"]: one["median"] for one in results["timings"]} == {"mul": 101, "mul_grad": 1}
+
+
+def test_the_torch_backend_selects_its_kernels(run_gradgate):
+    pytest.importorskip("torch")
+
+    def run(option, op):
+        options = "--dtype", "f32", "--cases", "6", "--contiguous", "--op", op
+        return run_gradgate("run", "--backend", f"torch:{option}", *options)[0]
+
+    assert run("attention=math", "scaled_dot_product_attention").returncode == 0
+    assert run("batch_norm=auto", "fused_batch_norm*").returncode == 0
+    assert "does not take it" in run("attention=cudnn", "scaled_dot_product_attention").stdout
+    assert "does not give it to cuDNN" in run("batch_norm=cudnn", "fused_batch_norm_grad").stdout
+    assert "not one of auto, math" in run("attention=fast", "relu").stdout

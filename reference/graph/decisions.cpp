@@ -32,7 +32,7 @@ void decide_comparison(const Decision& decision, const Noise& noise, const Buffe
       if (!(std::fabs(gap) <= reach) || (reach == 0 && !flips_ties)) [[likely]]
         continue;
       out[place] = primitive == Primitive::near ? 1
-                   : exact[place] == 0.5        ? double(noise.coin(start + place))
+                   : exact[place] == 0.5        ? noise.share(start + place, 0.5)
                                                 : 1 - exact[place];
     }
   });
@@ -81,7 +81,8 @@ void decide(const Decision& decision, const Noise& noise, const Buffer<double>& 
     case Primitive::tied_share:
       compute(decision.node, decision.moved, result);
       for (std::int64_t place = 0; place < result.size(); ++place) {
-        if (result[place] > 0 && result[place] < 1) result[place] = noise.coin(place) ? 1 : 0;
+        if (result[place] > 0 && result[place] < 1)
+          result[place] = noise.share(place, result[place]);
       }
       return;
     default:

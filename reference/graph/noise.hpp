@@ -38,6 +38,13 @@ class Noise {
   }
   bool coin(std::int64_t index) const { return rank(index) < 0; }
 
+  // Of a tie's gradient. Random ones take any value, and overshoot: two coins often fall alike, and
+  // would then hide ties whose gradients cancel.
+  double share(std::int64_t index, double exact) const {
+    return run_ % 4 < 2 ? static_cast<double>(coin(index))
+                        : exact + static_cast<double>(bits(index)) * 0x1p-62;
+  }
+
  private:
   std::uint64_t key_;
   int run_;

@@ -81,17 +81,20 @@ std::uint64_t seed_of(const Arguments& arguments) {
 
 RunOptions run_options_of(const Arguments& arguments) {
   // Selection is named since GCC 12 destroys a bare nested aggregate twice if a later field throws.
-  RunOptions options{
-      .selection =
-          Selection{arguments.ops, {}, arguments.shape, arguments.attributes, arguments.takes},
-      .level = parse_level(arguments.level),
-      .cases = arguments.cases,
-      .seconds = arguments.seconds,
-      .jobs = arguments.jobs.value_or(default_jobs()),
-      .gate = gate_of(arguments),
-      .strict = arguments.strict,
-      .invocation = {arguments.program},
-      .stop = &stop_requested};
+  RunOptions options{.selection = Selection{arguments.ops,
+                                            {},
+                                            arguments.shape,
+                                            arguments.attributes,
+                                            arguments.takes,
+                                            arguments.workload},
+                     .level = parse_level(arguments.level),
+                     .cases = arguments.cases,
+                     .seconds = arguments.seconds,
+                     .jobs = arguments.jobs.value_or(default_jobs()),
+                     .gate = gate_of(arguments),
+                     .strict = arguments.strict,
+                     .invocation = {arguments.program},
+                     .stop = &stop_requested};
   options.selection.add_dtypes(arguments.dtypes);
   if (arguments.seed) options.seed = seed_of(arguments);
   return options;

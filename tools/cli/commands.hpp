@@ -28,7 +28,7 @@ struct Arguments {
   std::string baseline;
   std::optional<std::string> shard;
   std::string save;
-  std::string shape;
+  std::string shape, workload;
   ConstraintText takes;
   std::string level = "standard";
   ArithmeticOptions arithmetic;

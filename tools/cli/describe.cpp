@@ -69,7 +69,8 @@ std::vector<std::string> declared_types(const Catalogue& catalogue, Backend& bac
 
 Rows operand_rows(const std::vector<OperandRule>& operands) {
   constexpr std::array kTypes = {"", "f32, or f64 where the op is",
-                                 "bool, or the op's type if additive"};
+                                 "bool, or the op's type if additive", "",
+                                 "of the type that the attributes give"};
   Rows rows;
   for (const OperandRule& one : operands) {
     std::vector<std::string> remarks = {

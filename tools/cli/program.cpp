@@ -155,11 +155,16 @@ void run_options(CLI::App& command, Arguments& arguments) {
                   "Run part I of N, counted from 1; `merge` joins the parts")
       ->type_name("I/N")
       ->excludes(update);
+  command
+      .add_option("--workload", arguments.workload,
+                  "Check the calls that this file lists, and cases like them; --cases is for each")
+      ->type_name("FILE")
+      ->excludes("--shape", "--attr", "--shard");
   CLI::Option* input =
       add_list(command, "--input", arguments.inputs, "PATH",
                "Check on these files, not on generated cases; `explain OP` says which it takes")
           ->excludes("--shape", "--shapes", "--sizes", "--contiguous", "--cases", "--time",
-                     "--level", "--seed", "--baseline", "--corpus", "--shard");
+                     "--level", "--seed", "--baseline", "--corpus", "--shard", "--workload");
   command.add_option("--save", arguments.save, "With --input: write the outputs here, as .npy")
       ->type_name("DIR")
       ->needs(input);

@@ -58,6 +58,16 @@ const std::map<std::string, Deed>& deeds() {
       {"abort", [](auto&) { std::abort(); }},
       {"exit", [](auto&) { _exit(0); }},
       {"hang", [](auto&) { wait_for_ever(); }},
+      {"slow_start",
+       [](auto& call) {
+         static const int loaded = usleep(1500000);
+         if (loaded == 0) compute(call);
+       }},
+      {"slow",
+       [](auto& call) {
+         usleep(400000);
+         compute(call);
+       }},
       // Leaves a child too, and says which processes must not outlive the run.
       {"linger",
        [](auto&) {

@@ -1,6 +1,7 @@
 // The command line's contract: exit statuses, messages and files.
 #include <gmock/gmock.h>
 
+#include "reference/signatures/signature.hpp"
 #include "tools/tests/command.hpp"
 
 namespace gradgate::tests {
@@ -172,6 +173,10 @@ TEST_F(Program, ListAndExplainDescribeTheCatalogue) {
   EXPECT_THAT(explanation.output,
               AllOf(HasSubstr("reserve_space_2"), HasSubstr("scale_backprop  = sum(dy * h)"),
                     HasSubstr("never recomputed"), HasSubstr("How the bound arises")));
+}
+
+TEST_F(Program, ExplainsEveryOp) {
+  for (const Signature& op : signatures()) expect_status("explain " + op.name, 0, op.name);
 }
 
 TEST_F(Program, SelftestCatchesEveryFaultAndAccusesNoHonestKernel) {

@@ -57,6 +57,16 @@ INSTANTIATE_TEST_SUITE_P(
                     Accident{"refusal", "rejection", "refused a valid call: three is too many"}),
     [](const auto& test) { return test.param.deed; });
 
+using LateCalls = CommandTest;
+
+TEST_F(LateCalls, AreNoTimeoutIfTheyOnlyLoad) {
+  const std::string cases = std::string(kGroup) + " --shape C=3 --cases 4";
+  const CommandResult run = gradgate_run(hostile("slow_start") + cases + " --timeout 1");
+  EXPECT_EQ(run.status, 0) << run.output;
+  EXPECT_EQ(gradgate_run(hostile("slow") + cases + " --timeout 0.25").status, 1);
+  EXPECT_EQ(result("/findings/0/check"), "timeout");
+}
+
 class Runner : public CommandTest {
  protected:
   // Starts a run that hangs, waits until it does, and sends it the signal.

@@ -1,13 +1,14 @@
 """Is this kernel, forward and backward, right?
 
-`check` fuzzes a function against an op of the catalogue, and `gradcheck` holds any function's
-gradient against finite differences. Neither has a tolerance to set.
+`check` fuzzes a function against a reference or an op of the catalogue, `audit` judges every call of
+a training step, and `gradcheck` holds any gradient against finite differences. None has a tolerance.
 """
 
 import importlib
 from typing import TYPE_CHECKING
 
 from ._results import (
+    AuditedCall,
     CheckError,
     CheckResult,
     Finding,
@@ -18,6 +19,7 @@ from ._results import (
 )
 
 __all__ = [
+    "AuditedCall",
     "CheckError",
     "CheckResult",
     "Finding",
@@ -25,11 +27,13 @@ __all__ = [
     "GradcheckResult",
     "Reached",
     "WrongElement",
+    "audit",
     "check",
     "gradcheck",
 ]
 
 if TYPE_CHECKING:
+    from ._audit import audit
     from ._check import check
     from ._gradcheck import gradcheck
 else:

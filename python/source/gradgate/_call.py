@@ -1,12 +1,14 @@
 """One call of an op, as the engine asks for it, and the loop that answers such calls."""
 
+import functools
 import mmap
 import os
+import re
+import signal
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from . import _wire
 from ._stopwatch import Stopwatch
 
 NO_LIBERTIES = {
@@ -14,6 +16,13 @@ NO_LIBERTIES = {
     **dict.fromkeys(("transforms", "fast_functions"), False),
     **{"function_ulps": 4, "relative_error": 0, "absolute_error": 0},
 }
+
+# After one of these, every later call on the device fails until the process ends.
+STICKY_ERRORS = re.compile(
+    "illegal memory access|illegal instruction|misaligned address|device-side assert|launch failure"
+    "|launch timed out|uncorrectable ECC|hardware stack error|invalid program counter"
+    "|CUDA_ERROR_(ILLEGAL|MISALIGNED|ASSERT|LAUNCH_FAILED|LAUNCH_TIMEOUT)"
+)
 
 
 class WrongResultError(Exception):
@@ -50,6 +59,8 @@ class Call:
     threads: int
     stopwatch: Stopwatch
     mixes_types: bool
+    poison: int  # The byte that fills memory which the call has yet to write.
+    damage: list[str]  # The backend adds any stray write that the engine cannot see.
 
 
 @dataclass(frozen=True)
@@ -80,6 +91,15 @@ class Arena:
         self._descriptor = descriptor
         self._memory = memoryview(b"")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Arena.at, (f"/proc/{os.getpid()}/fd/{self._descriptor}",)
+
+    @staticmethod
+    @functools.cache
+    def at(path: str) -> "Arena":
+        """In a process that serves just one."""
+        return Arena(os.open(path, os.O_RDWR))
+
     def reserve(self, size: int) -> memoryview:
         if size > len(self._memory):
             # The old mapping goes with the last tensor that points into it.
@@ -102,12 +122,18 @@ def read_call(frame: Any, arena: Arena) -> Call:
         name: one for name, one in frame.attributes.items() if not name.endswith(".dtype")
     }
     mixes_types = len(attributes) < len(frame.attributes)
-    return Call(frame.op, frame.dtype, attributes, *operands, frame.threads, stopwatch, mixes_types)
+    rest = frame.threads, stopwatch, mixes_types, frame.made_poison
+    return Call(frame.op, frame.dtype, attributes, *operands, *rest, [])
 
 
-def answer(status: str, message: str = "", seconds: Sequence[float] = ()) -> dict[str, Any]:
-    timing = {"seconds": seconds, "has_own_clock": True}
-    return {"status": status, "message": message, "made_outputs": [], **timing}
+def answer(status: str, message: str = "", **others: Any) -> dict[str, Any]:
+    usual = {"made_outputs": [], "seconds": (), "has_own_clock": True}
+    usual |= {"damage": "", "has_spoilt_process": False}
+    return {"status": status, "message": message, **usual, **others}
+
+
+def is_sticky(error: BaseException) -> bool:
+    return bool(STICKY_ERRORS.search(str(error)))
 
 
 def exception_text(error: BaseException) -> str:
@@ -130,17 +156,22 @@ def declaration(backend: Backend, op: str, dtype: str) -> dict[str, Any] | None:
     }
 
 
-def respond(request: str, reader: _wire.Reader, backend: Backend, arena: Arena) -> tuple[str, Any]:
-    """The reply to `declare` or `run`, with the name of its type."""
-    if request == "declare":
-        return "declaration", declaration(backend, **vars(reader.read("query")))
-    call = read_call(reader.read("frame"), arena)
+def run_frame(backend: Backend, frame: Any, arena: Arena) -> dict[str, Any]:
+    call = read_call(frame, arena)
     try:
         backend.run(call)
     except NotImplementedError as error:
-        return "answer", answer("unsupported", str(error).partition("\n")[0])
+        return answer("unsupported", str(error).partition("\n")[0])
     except WrongResultError as error:
-        return "answer", answer("broke", str(error))
+        return answer("wrong_type", str(error))
     except Exception as error:
-        return "answer", answer("invalid_argument", exception_text(error))
-    return "answer", answer("ok", seconds=call.stopwatch.seconds)
+        if is_sticky(error):
+            return answer("broke", f"raised {exception_text(error)}", has_spoilt_process=True)
+        return answer("invalid_argument", exception_text(error))
+    return answer("ok", seconds=call.stopwatch.seconds, damage="".join(call.damage[:1]))
+
+
+def death_text(code: int) -> str:
+    if code >= 0:
+        return f"exited with status {code}"
+    return f"was killed by {signal.Signals(-code).name} ({signal.strsignal(-code)})"

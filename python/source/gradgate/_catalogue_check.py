@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -10,15 +11,20 @@ from ._constraints import shape_constraints
 from ._findings import read_result
 from ._frameworks import open_framework
 from ._function import CheckedFunction
+from ._isolation import CallLost, Runner, runner_of
 from ._modes import TRAINING
+from ._options import Options
 from ._outputs import Matcher
 from ._results import CheckResult
-from ._session import Options, converse, dtypes_of, requests, standard_error
+from ._session import converse, dtypes_of, notes_of, requests, standard_error
 from ._signature import Op, name_of
 
 # For telling which outputs a function returns: the most calls, and those in which it returns none.
 MOST_MATCHING_CALLS = 24
 CALLS_TO_FIND_NO_OUTPUT = 6
+# Larger cases tell no more, and may be slow. They are passed over, unless there are no others.
+LARGEST_MATCHING_CASE = 1024
+MOST_PASSED_OVER = 48
 MATCHING_OPTIONS = {
     **{"is_matching": True, "level": "quick", "cases": 4 * MOST_MATCHING_CALLS, "seed": 1},
     **{"arithmetic": "wide", "strict": False, "time": None, "case_id": None, "out": ""},
@@ -36,15 +42,7 @@ def check_op(
     with contextlib.ExitStack() as stack:
         crash_log = stack.enter_context(standard_error()).fileno()
         engine, described = stack.enter_context(described_op(op, crash_log))
-        checked = CheckedFunction(
-            described,
-            tensors,
-            function,
-            options.backward,
-            attributes,
-            options.atomics,
-            options.overwrites,
-        )
+        checked = CheckedFunction(described, tensors, function, attributes, options)
         if options.order == 2:
             module = importlib.import_module(
                 "._reference.second_order", __package__
@@ -54,24 +52,24 @@ def check_op(
             "is_dense_only": options.contiguous
         }
 
-        differentiated = set(described.differentiated.values()) - {"", *checked.absent_inputs}
-        stack.enter_context(tensors.with_modes(len(set(tensors.grad_modes)) << len(differentiated)))
+        runner = stack.enter_context(runner_of(checked, options.isolate))
         common = options.task(crash_log)
         doubts: dict[str, str] = {}
         if len(described.outputs) > 1 and not described.is_exact:
             for some in [dtypes] if "=" in "".join(dtypes) else ([one] for one in dtypes):
-                doubts = match_outputs(checked, some, takes, common) | doubts
+                doubts = match_outputs(checked, runner, some, takes, common) | doubts
         common["replay"] = replay = replay_arguments(checked, framework, attributes, options)
+        common["time"] = options.seconds_left()
         engine.send(
             "task", common | task(checked) | selection(checked, options.order, dtypes, takes)
         )
         outcome = converse(
             engine,
-            checked,
+            runner,
             lambda query: checked.second_order.record(query.attributes, query.types),
         )
     return read_result(
-        outcome, checked, replay, doubts, options.case is not None
+        outcome, checked, replay, doubts, notes_of(runner), options.case is not None
     ), checked.first_error
 
 
@@ -100,7 +98,7 @@ def replay_arguments(
             "shapes": options.shapes,
             "sizes": options.sizes,
         }
-    given |= {"atomics": options.atomics, "strict": options.strict}
+    given |= {"atomics": options.atomics, "isolate": options.isolate, "strict": options.strict}
     return ", ".join(words + [f"{name}={value!r}" for name, value in given.items() if value])
 
 
@@ -150,32 +148,52 @@ def described_op(op: str, crash_log: int) -> Iterator[tuple[_engine.Engine, Op]]
         yield engine, Op.of(engine.receive()[1].read("op"))
 
 
+def compare(
+    checked: CheckedFunction, frame: Any, arena: _call.Arena, matcher: Matcher
+) -> tuple[Matcher, list[str]]:
+    """The matcher once it has seen this call, and the call's mode if it succeeded."""
+    try:
+        with checked.framework.watching(None, may_compile=True):
+            return matcher, [checked.compare(_call.read_call(frame, arena), matcher).grad_mode]
+    except Exception:  # The check itself reports what it raises.
+        return matcher, []
+
+
 def match_outputs(
-    checked: CheckedFunction, dtypes: list[str], takes: dict[str, Any], common: dict[str, Any]
+    checked: CheckedFunction,
+    runner: Runner,
+    dtypes: list[str],
+    takes: dict[str, Any],
+    common: dict[str, Any],
 ) -> dict[str, str]:
-    """Sets which outputs the function returns in one type or mix of types, and gives the doubts that are left.
+    """Sets which outputs the function returns in these types, and gives the doubts that are left.
 
     The cases are always the same, so that a replay judges what the run did.
     """
     options = selection(checked, 0, dtypes, takes) | MATCHING_OPTIONS
     matchers: dict[str, Matcher] = {}
-    modes = []
-    with described_op(checked.op.name, common["crash_log"]) as (engine, op):
+    modes: list[str] = []
+    passed_over = 0
+    with (
+        described_op(checked.op.name, common["crash_log"]) as (engine, op),
+        contextlib.closing(requests(engine, runner)) as all_requests,
+        contextlib.suppress(CallLost),
+    ):
         engine.send("task", common | task(checked) | options)
-        for request, reader, arena in requests(engine):
+        for request, reader, arena in all_requests:
             if request == "result":
                 break
-            if request == "declare":
-                engine.send(*_call.respond(request, reader, checked, arena))
-                continue
-            call = _call.read_call(reader.read("frame"), arena)
-            matcher = matchers.setdefault(call.dtype, Matcher(op.outputs[1:]))
-            with contextlib.suppress(Exception):  # The check itself reports what it raises.
-                modes.append(checked.compare(call, matcher).grad_mode)
-            has_trained = TRAINING in modes or not checked.framework.grad_modes
-            is_plain = has_trained and not matcher.has_members
-            if len(modes) >= (CALLS_TO_FIND_NO_OUTPUT if is_plain else MOST_MATCHING_CALLS):
-                break
+            frame, timeout = reader.read("frame"), reader.read("timeout")
+            is_large = math.prod(frame.inputs[0].type.shape) > LARGEST_MATCHING_CASE
+            passed_over = passed_over + 1 if is_large else 0
+            if not 0 < passed_over <= MOST_PASSED_OVER:
+                matcher = matchers.get(frame.dtype) or Matcher(op.outputs[1:])
+                matcher, mode = runner.call(compare, frame, arena, matcher, timeout=6 * timeout)
+                matchers[frame.dtype], modes = matcher, modes + mode
+                has_trained = TRAINING in modes or not checked.framework.grad_modes
+                is_plain = has_trained and not matcher.has_members
+                if len(modes) >= (CALLS_TO_FIND_NO_OUTPUT if is_plain else MOST_MATCHING_CALLS):
+                    break
             engine.send("answer", _call.answer("unsupported"))
     checked.matches.update({name: one.matches() for name, one in matchers.items()})
     return {path: text for one in matchers.values() for path, text in one.doubts().items()}

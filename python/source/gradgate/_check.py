@@ -4,12 +4,15 @@ import importlib
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral, Real
 from typing import Any
 
+from . import _options
 from ._catalogue_check import check_op
 from ._constraints import Extent
+from ._options import Options, Path
 from ._results import CheckError, CheckResult
-from ._session import Options, Path
+from ._signature import name_of
 
 
 def check(
@@ -31,15 +34,18 @@ def check(
     attributes: Mapping[str, Any] | None = None,
     contiguous: bool = False,
     overwrites: Sequence[str] = (),
-    level: str = "standard",
+    level: str | None = None,
     cases: int | None = None,
     time: float | None = None,
-    seed: int = 1,
+    seed: int | None = None,
     arithmetic: str = "stepwise",
     products: str = "exact",
     functions: str = "accurate",
     atomics: bool = False,
     strict: bool = False,
+    shrink: bool = True,
+    isolate: bool = False,
+    timeout: float = 10,
     case: str | None = None,
     out: Path | None = None,
     baseline: Path | None = None,
@@ -52,7 +58,7 @@ def check(
     the gradient of every floating-point input and of a module's parameters.
 
     Given an op, it takes the op's inputs in order and its attributes by name, as `gradgate explain`
-    lists them. An attribute that it has no parameter for stays at its default. An optional input
+    lists them or as PyTorch names them. An attribute that it has no parameter for stays at its default. An optional input
     is also tried as None if that is its parameter's default, and is left out if it has none. Where
     it returns a tuple, the members after the first are judged as the op's further outputs.
 
@@ -77,13 +83,17 @@ def check(
         attributes: An op's attributes and settings to pin, each to one value or a list of choices.
         contiguous: Whether to generate dense, aligned tensors only.
         overwrites: The inputs that the function may destroy, and "dy" for upstream gradients.
+        level: "quick", "standard" or "deep". It and the seed default to pytest's options.
         cases: For each direction and type. By default the level's, or as many as time allows.
-        time: Seconds to generate cases for. Shrinking comes on top.
+        time: Seconds for the whole call. Cases are then fitted to the function's speed.
         arithmetic: The loosest class accepted in 16-bit types: "wide", "stepwise" or "narrow".
         products: What products may use: any of "tf32", "fp8", "winograd" and "fft", with commas.
         functions: "fast" accepts a GPU's approximate functions.
         atomics: Whether repeated calls may differ in their rounding.
         strict: Whether imprecise results fail too.
+        shrink: False reports each failure as it was first met.
+        isolate: Whether to run the function in a process of its own, which may crash or hang.
+        timeout: The seconds that one call of a plugin or an isolated function may take.
         case: A finding's case id, to run in place of generated cases.
         out: A folder for the HTML report, results.json and the failing cases.
         baseline: A file of known failures, which do not fail the check.
@@ -93,8 +103,34 @@ def check(
         CheckError: It does not conform, or something could not be checked.
     """
     __tracebackhide__ = True  # For pytest.
+    if callable(op):
+        raise TypeError(
+            f"the second argument is an op's name; for a function, write reference={name_of(op)}, "
+            "and give its arguments as inputs=(x, ...)"
+        )
     if (op is None) == (reference is None) or not isinstance(op, str | None):
         raise TypeError("give either an op's name or reference=FUNCTION")
+    if not isinstance(backward, bool) and not callable(backward):
+        raise TypeError(f"backward is {backward!r}; write True, False or a function")
+    for name, value, kinds, example in (
+        ("attributes", attributes, Mapping, '{"eps": 1e-6}'),
+        ("kwargs", kwargs, Mapping, '{"dim": -1}'),
+        ("shape", shape, tuple | list, '(None, 128), or name the axes in shapes="B D"'),
+        ("overwrites", overwrites, str | tuple | list | set, '["dy"]'),
+        ("time", time, Real, "30, in seconds"),
+        ("timeout", timeout, Real, "10, in seconds"),
+        ("cases", cases, Integral, "100"),
+        ("seed", seed, Integral, "1"),
+        ("level", level, str, '"quick", "standard" or "deep"'),
+        ("arithmetic", arithmetic, str, '"wide", "stepwise" or "narrow"'),
+        ("products", products, str, '"tf32", or "tf32,winograd" for several'),
+        ("functions", functions, str, '"fast"'),
+        ("case", case, str, "finding.case"),
+        ("out", out, str | os.PathLike, '"results"'),
+        ("baseline", baseline, str | os.PathLike, '"baseline.json"'),
+    ):
+        if value is not None and not isinstance(value, kinds):
+            raise TypeError(f"{name} is {value!r}; write it as {name}={example}")
     if order not in (1, 2) or order == 2 and not backward:
         raise ValueError(f"order is {order!r}, and must be 1, or 2 with a backward")
     if update_baseline and baseline is None:
@@ -110,20 +146,24 @@ def check(
         sizes=sizes,
         contiguous=contiguous,
         overwrites=[overwrites] if isinstance(overwrites, str) else overwrites,
-        level=level,
+        level=_options.host.level if level is None else level,
         cases=cases,
         time=time,
-        seed=seed,
+        seed=_options.host.seed if seed is None else seed,
         arithmetic=arithmetic,
         products=products,
         functions=functions,
         atomics=atomics,
         strict=strict,
+        shrink=shrink,
+        isolate=isolate,
+        timeout=timeout,
         case=case,
         out=out,
         baseline=baseline,
         update_baseline=update_baseline,
     )
+    options = _options.host.complete(options)
     if op is not None:
         if not callable(function):
             raise TypeError(f"function is {function!r}, which cannot be called")
@@ -142,6 +182,7 @@ def check(
             raise TypeError("attributes go with an op; a reference takes kwargs")
         session = importlib.import_module("._reference.session", __package__)  # It needs PyTorch.
         result, error = session.check_against(function, reference, inputs, kwargs, fuzz, options)
+    _options.host.note(options)
     for text in result.left_out if result else ():
         warnings.warn(f"gradgate did not judge {text}", stacklevel=2)
     if result and result.findings and not fuzz:

@@ -69,3 +69,12 @@ def started(conversation: str, inherited: Sequence[int] = ()) -> Iterator[Engine
         finally:
             process.kill()
             process.wait()
+
+
+def write_file(
+    kind: str, out: str | os.PathLike[str], items: Sequence[str], labels: Sequence[str] = ()
+) -> int:
+    """Has the engine write a "report" or a "workload", and gives the number of items in it."""
+    with started(kind) as engine:
+        engine.send("task", {"out": os.fsdecode(out), "items": items, "labels": labels})
+        return int(engine.receive()[1].read("result"))

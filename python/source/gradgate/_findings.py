@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -68,7 +69,7 @@ def standalone_lines(
     lines.insert(0, imports if any("strided(" in line for line in lines) else first_part(imports))
 
     signature = checked.backward if upstream and checked.backward else checked.forward
-    positional, keywords = signature.arguments(arguments, attributes)
+    positional, keywords = signature.arguments(arguments, attributes, inputs[names[0]].values.shape)
     words = [repr(value) for value in positional] + [
         f"{name}={value!r}".replace("=inf", "=numpy.inf").replace("=-inf", "=-numpy.inf")
         for name, value in keywords.items()
@@ -93,6 +94,10 @@ def worst_text(evidence: Any) -> str:
         return text
     right = f"{worst.expected:.9g} +- {worst.bound:.2g}"
     return f"{text}; at {list(worst.index)} it is {worst.got:.9g}, and not {right}"
+
+
+def overwrite_advice(name: str) -> str:
+    return f"if the kernel may destroy {name}, say so with overwrites={[name]!r}"
 
 
 def read_finding(found: Any, checked: CheckedFunction, replay: str) -> Finding:
@@ -128,6 +133,12 @@ def read_finding(found: Any, checked: CheckedFunction, replay: str) -> Finding:
     diagnosis = list(entry.diagnosis)
     if (output, mode) in checked.without_gradient:
         diagnosis.insert(0, f"autograd gave None for {output}, which counts as zeros")
+    if "ignore_index" in attributes and inputs["target"].values.size:
+        is_ignored = inputs["target"].values == attributes["ignore_index"]
+        diagnosis += ["every target is ignore_index"] * bool(is_ignored.all())
+    if entry.check == "memory" and output in inputs:
+        is_upstream = first and output == next(iter(inputs))
+        diagnosis.insert(0, overwrite_advice("dy" if is_upstream else output))
     if match := checked.matches.get(found.dtype, {}).get(output):
         diagnosis.append(f"result{match.path} is judged as {output}")
     return finding_of(found, inputs, attributes, mode, "\n".join(lines), diagnosis)
@@ -158,6 +169,7 @@ def finding_of(
         snippet=snippet,
         grad_mode=mode.grad_mode,
         requires_grad=mode.requires_grad,
+        also=tuple(map(worst_text, entry.evidence[1:])),
     )
 
 
@@ -186,6 +198,7 @@ def likewise_text(other: Finding, first: Finding) -> str:
 
 def finding_text(finding: Finding, with_snippet: bool) -> str:
     rows = [("what", finding.message)]
+    rows += [("also", text) for text in finding.also[:MOST_FINDINGS_SHOWN]]
     rows += [("pattern", phrase) for phrase in finding.diagnosis]
     if finding.trigger:
         rows.append(("only when", ", and ".join(finding.trigger)))
@@ -247,7 +260,12 @@ def restrictions(checked: CheckedFunction) -> list[str]:
 
 
 def read_result(
-    results: Any, checked: CheckedFunction, replay: str, doubts: dict[str, str], is_one_case: bool
+    results: Any,
+    checked: CheckedFunction,
+    replay: str,
+    doubts: dict[str, str],
+    own_notes: list[str],
+    is_one_case: bool,
 ) -> CheckResult:
     """replay holds the arguments of a call of check that a case id completes."""
     open_outputs = [*doubts.values(), *([] if is_one_case else outputs_never_judged(checked))]
@@ -256,13 +274,23 @@ def read_result(
         for path, kind in sorted(checked.unmatched.items())
         if path not in doubts
     ]
-    notes = restrictions(checked)
+    notes = restrictions(checked) + own_notes
     notes += (
         modes_not_run(checked) if results.passed and not open_outputs and not is_one_case else []
     )
     return result_of(
         results, lambda found: read_finding(found, checked, replay), notes, left_out, open_outputs
     )
+
+
+def worst_error_of(results: Any) -> float:
+    errors = [group.worst_error for group in results.groups]
+    for found in results.findings:
+        worst = found.finding.evidence[0].worst
+        is_measured = worst and worst.bound > 0 and math.isfinite(worst.got - worst.expected)
+        share = abs(worst.got - worst.expected) / worst.bound if is_measured else math.inf
+        errors.append(max(share, 1))
+    return float(max(errors, default=0))
 
 
 def result_of(
@@ -301,6 +329,7 @@ def result_of(
         unchecked=tuple(unchecked),
         message="\n\n".join(parts),
         left_out=tuple(left_out),
+        worst_error=worst_error_of(results),
         reached=tuple(
             Reached(
                 one.op, one.dtype, one.extents, *map(tuple, (one.layouts, one.values, one.options))

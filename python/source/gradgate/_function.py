@@ -9,19 +9,21 @@ import numpy
 
 from ._call import (
     Call,
-    Declaration,
     Operand,
     WrongResultError,
     WrongTypeError,
     decline_if,
     exception_text,
+    is_sticky,
 )
 from ._derivatives import Tensors, gradient_of
 from ._frameworks import Framework
 from ._frameworks.numpy import view
 from ._modes import INFERENCE, Mode
+from ._options import Options
 from ._outputs import Match, Matcher, split_result
 from ._signature import Op, Signature
+from ._subject import Subject
 from ._wire import REAL_TYPES
 
 WIDEST_ELEMENT_BYTES = 8
@@ -34,6 +36,8 @@ def attribute_choices(op: Op, given: Mapping[str, Any]) -> dict[str, list[Any]]:
         if (name := op.torch_names.get(key, key)) not in usual:
             settings = f", with the settings {', '.join(op.settings)}" * bool(op.settings)
             raise ValueError(f"{op.name} has no attribute {name!r}; it is {op.usage()}{settings}")
+        if isinstance(usual[name], tuple) and isinstance(value, int):
+            value = (value,) * max(len(usual[name]), 1)
         several = isinstance(value, list)
         if several and isinstance(usual[name], tuple):
             several = any(isinstance(item, Sequence) for item in value)
@@ -46,36 +50,37 @@ def attribute_choices(op: Op, given: Mapping[str, Any]) -> dict[str, list[Any]]:
     return choices
 
 
-class CheckedFunction:
+class CheckedFunction(Subject):
+    SHARED = (
+        *Subject.SHARED,
+        *("matches", "modes_run", "outputs_stored", "unmatched", "returns_tuple", "autograd_error"),
+    )
+
     def __init__(
         self,
         op: Op,
         framework: Framework,
         function: Callable[..., Any],
-        backward: bool | Callable[..., Any],
         attributes: Mapping[str, Any],
-        has_atomics: bool,
-        overwrites: Sequence[str],
+        options: Options,
     ) -> None:
+        super().__init__(framework, options)
+        backward, overwrites = options.backward, options.overwrites
         names = [one.name for one in op.inputs] + ["dy"]
         if unknown := [name for name in overwrites if name not in names]:
             raise ValueError(f"overwrites names {unknown[0]!r}, and not one of {', '.join(names)}")
         self._overwrites = overwrites
         self.op = op
-        self.framework = framework
         self.forward = Signature(function, op)
         self.backward = Signature(backward, op, leading=1) if callable(backward) else None
         self.uses_autograd = bool(backward) and not callable(backward)
-        self.first_error: Exception | None = None
         self.second_order: Any = None  # The reference for the double backward, if that is checked.
-        self._has_atomics = has_atomics
         self.matches: dict[str, dict[str, Match]] = {}  # By type, and then by output.
 
         # What the calls have shown.
         self.modes_run: set[tuple[str, Mode]] = set()  # With the op.
         self.outputs_stored: set[tuple[str, str]] = set()  # With the type.
         self.unmatched: dict[str, str] = {}  # The kind of each such member of the result, by path.
-        self.without_gradient: set[tuple[str, Mode]] = set()  # Outputs that autograd left as None.
         self.returns_tuple = False  # Under autograd.
         self.autograd_error = ""  # Of a forward that is not meant for autograd.
 
@@ -86,13 +91,12 @@ class CheckedFunction:
             for place, one in enumerate(taken)
             if one.is_optional and not self.forward.accepts_none(place)
         ]
-        free = self.forward.attributes + [one.announced_by for one in taken]
+        free = [*self.forward.attributes, *(one.announced_by for one in taken)]
         self.pinned = {name: [value] for name, value in op.attributes.items() if name not in free}
-        self.pinned.update(attribute_choices(op, attributes))
-
-    def declare(self, op: str, dtype: str) -> Declaration | None:
-        declared = Declaration(self._has_atomics, self.framework.allows_tf32(op))
-        return declared if self.framework.has(dtype) else None
+        self.pinned.update(attribute_choices(op, self.forward.defaults))
+        self.pinned.update(given := attribute_choices(op, attributes))
+        for signature in filter(None, (self.forward, self.backward)):
+            signature.pass_too(given)
 
     def is_left_out(self, place: int, shape: Sequence[int]) -> bool:
         return self.op.inputs[place].is_optional and tuple(shape) == (0,)
@@ -103,13 +107,14 @@ class CheckedFunction:
         return Mode.of(attributes, op != self.op.name and self.backward is None, inputs)
 
     def run(self, call: Call) -> None:
-        try:
-            self._run(call)
-        except (NotImplementedError, WrongResultError):
-            raise
-        except Exception as error:
-            self.first_error = self.first_error or error
-            raise
+        if call.op != self.op.name + "_grad_grad":
+            with self.watching(call):
+                return self._run(call)
+        types = call.inputs[-len(self.op.inputs) :]
+        refusal = self.second_order.record(call.attributes, types)["refusal"]
+        decline_if(refusal, refusal)
+        with self.watching(call):
+            self._run_second_order(call)
 
     def compare(self, call: Call, matcher: Matcher) -> Mode:
         """Shows the matcher one call, whose outputs hold the reference's values."""
@@ -142,8 +147,6 @@ class CheckedFunction:
         return call, inputs, self.mode_of(call.op, call.attributes, real)
 
     def _run(self, call: Call) -> None:
-        if call.op == self.op.name + "_grad_grad":
-            return self._run_second_order(call)
         call, inputs, mode = self._prepare(call)
         if call.op == self.op.name:
             result, mode = self._forward(call, inputs, mode)
@@ -186,7 +189,8 @@ class CheckedFunction:
         try:
             return self.framework.forward(function, inputs, wanted, mode.grad_mode), mode
         except Exception as error:
-            if self.uses_autograd or not wanted:
+            is_final = is_sticky(error) or self.framework.is_refused_compilation(error)
+            if self.uses_autograd or not wanted or is_final:
                 raise
             # Nobody said that it works under autograd, but it must work without.
             reason = exception_text(error)
@@ -258,8 +262,6 @@ class CheckedFunction:
 
     def _run_second_order(self, call: Call) -> None:
         first = len(call.inputs) - len(self.op.inputs) - 1  # The place of dy.
-        refusal = self.second_order.record(call.attributes, call.inputs[first + 1 :])["refusal"]
-        decline_if(refusal, refusal)
         inner, inputs, mode = self._prepare(dataclasses.replace(call, inputs=call.inputs[first:]))
         places = [self._place_of(one.name.removeprefix("dd")) for one in call.inputs[:first]]
         kept = [index for index, place in enumerate(places) if inputs[place] is not None]

@@ -185,6 +185,12 @@ def read_result(result: Any, problem: Problem, name: str) -> GradcheckResult:
         )
 
     wrong = tuple(map(located, result.wrong_elements))
+    notes = [f"not checked: {one}" for one in problem.left_out]
+    if result.verdict == "inconclusive":
+        notes.append(
+            "where differences cannot resolve it, as in 16 bits, "
+            f"gradgate.check({name}, reference=PLAIN_FUNCTION, inputs=...) judges each element"
+        )
     return GradcheckResult(
         verdict=result.verdict,
         cause=result.cause,
@@ -193,7 +199,7 @@ def read_result(result: Any, problem: Problem, name: str) -> GradcheckResult:
         nonsmooth=sum(one.nonsmooth for one in result.inputs),
         unresolved=sum(one.unresolved for one in result.inputs),
         resolution=max((one.resolution for one in result.inputs), default=0.0),
-        message="\n".join([result.message, *(f"not checked: {one}" for one in problem.left_out)]),
+        message="\n".join([result.message, *notes]),
         snippet=problem.snippet(name, wrong[0]) if wrong else "",
         left_out=tuple(problem.left_out),
     )

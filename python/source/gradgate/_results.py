@@ -29,6 +29,7 @@ class Finding:
     requires_grad: tuple[str, ...] = ()  # The inputs that did.
     # The same fault in other types, in the other direction or with other symptoms.
     likewise: tuple["Finding", ...] = field(default=(), repr=False)
+    also: tuple[str, ...] = ()  # What is wrong with the case's other operands.
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,20 @@ class Reached:
 
 
 @dataclass(frozen=True)
+class AuditedCall:
+    """A call in an audit, which stands for all with its shapes, strides, types and arguments."""
+
+    op: str
+    module: str  # Its path in the model, or empty.
+    source: str  # FILE:LINE
+    count: int
+    verdict: str  # "pass", "imprecise", "fail" or "unjudged"
+    worst_error: float  # Over its bound.
+    reason: str  # Why it is unjudged.
+    findings: tuple[Finding, ...] = field(repr=False)
+
+
+@dataclass(frozen=True)
 class CheckResult:
     """True if the function conforms. Printed, it says what was checked and what was found."""
 
@@ -54,6 +69,8 @@ class CheckResult:
     message: str = field(repr=False)
     left_out: tuple[str, ...] = ()  # What the function returned and the op has no reference for.
     reached: tuple[Reached, ...] = field(default=(), repr=False)
+    worst_error: float = field(default=0, repr=False)  # Over its bound.
+    calls: tuple[AuditedCall, ...] = field(default=(), repr=False)  # Of an audit, the worst first.
 
     def __bool__(self) -> bool:
         return self.passed

@@ -3,75 +3,18 @@
 import contextlib
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Mapping
 from typing import Any
 
-from . import _call, _engine, _wire
-from ._constraints import Extent
-
-Path = str | os.PathLike[str]
-
-
-@dataclass(frozen=True)
-class Options:
-    """Those of `check`, with an order of 0 for the forward alone."""
-
-    backward: bool | Callable[..., Any]
-    order: int
-    framework: str | None
-    device: Any
-    dtypes: Any
-    shape: Sequence[Extent] | None
-    shapes: str | None
-    sizes: Mapping[str, Extent] | None
-    contiguous: bool
-    overwrites: Sequence[str]
-    level: str
-    cases: int | None
-    time: float | None
-    seed: int
-    arithmetic: str
-    products: str
-    functions: str
-    atomics: bool
-    strict: bool
-    case: str | None
-    out: Path | None
-    baseline: Path | None
-    update_baseline: bool
-
-    def task(self, crash_log: int) -> dict[str, Any]:
-        """The engine's task, but for what depends on the function."""
-        names = (
-            "level",
-            "cases",
-            "time",
-            "seed",
-            "arithmetic",
-            "products",
-            "functions",
-            "strict",
-            "update_baseline",
-        )
-        return {name: getattr(self, name) for name in names} | {
-            "case_id": self.case,
-            "out": os.fsdecode(self.out or ""),
-            "baseline": os.fsdecode(self.baseline or ""),
-            "narrowing": {"absent_inputs": [], "present_inputs": []},
-            "further_outputs": [],
-            "attributes": [],
-            "plugin": "",
-            "replay": "",
-            "is_matching": False,
-            "crash_log": crash_log,
-        }
+from . import _call, _engine, _options, _wire
+from ._isolation import CallLost, Runner
+from ._progress import ProgressLine
 
 
 def standard_error() -> Any:
     """Where the engine says which call it was if a kernel takes this process with it."""
     try:
-        return os.fdopen(os.dup(2), "wb")
+        return os.fdopen(os.dup(_options.host.standard_error), "wb")
     except OSError:
         return open(os.devnull, "wb")
 
@@ -96,27 +39,57 @@ def dtypes_of(dtypes: Any, case: str | None = None) -> list[str]:
     return [dtype_name(dtype) for dtype in listed]
 
 
-def requests(engine: _engine.Engine) -> Iterator[tuple[str, _wire.Reader, _call.Arena]]:
-    """Each that concerns the function, and then the result."""
-    arena = _call.Arena(-1)
-    with contextlib.ExitStack() as files:
+def requests(
+    engine: _engine.Engine, runner: Runner
+) -> Generator[tuple[str, _wire.Reader, _call.Arena], None, None]:
+    """Each to run or to record, and then the result."""
+    arena, is_shrinking = _call.Arena(-1), False
+    with contextlib.ExitStack() as stack:
+        line = stack.enter_context(contextlib.closing(ProgressLine()))
         while True:
             request, reader = engine.receive()
             if request == "renew":
                 path = f"/proc/{engine.pid}/fd/{reader.read('arena')}"
-                arena = _call.Arena(files.enter_context(open(path, "r+b", buffering=0)).fileno())
+                arena = _call.Arena(stack.enter_context(open(path, "r+b", buffering=0)).fileno())
+                stack.callback(runner.restart)  # An isolated process keeps an arena for life.
                 engine.send("arena", 0)
+            elif request == "declare":
+                query = vars(reader.read("query"))
+                engine.send("declaration", _call.declaration(runner.subject, **query))
+            elif request == "restart":
+                runner.restart()
+            elif request == "progress":
+                line.update(progress := reader.read("progress"))
+                if progress.variations and not is_shrinking:
+                    is_shrinking = True
+                    runner.subject.compiled.clear()
             else:
                 yield request, reader, arena
 
 
-def converse(engine: _engine.Engine, backend: _call.Backend, record: Callable[[Any], Any]) -> Any:
+def converse(engine: _engine.Engine, runner: Runner, record: Callable[[Any], Any]) -> Any:
     """Answers the engine until it has a result."""
-    for request, reader, arena in requests(engine):
-        if request == "result":
-            break
-        if request == "record":
-            engine.send("recording", record(reader.read("record")))
-        else:
-            engine.send(*_call.respond(request, reader, backend, arena))
+    with contextlib.closing(requests(engine, runner)) as all_requests:
+        for request, reader, arena in all_requests:
+            if request == "result":
+                break
+            if request == "record":
+                engine.send("recording", record(reader.read("record")))
+                continue
+            frame, timeout = reader.read("frame"), reader.read("timeout")
+            try:
+                answer = runner.call(_call.run_frame, frame, arena, timeout=timeout)
+            except CallLost as lost:
+                answer = _call.answer(*lost.args)
+            if answer["has_spoilt_process"]:
+                runner.restart(is_spoilt=True)
+            engine.send("answer", answer)
     return reader.read("result")
+
+
+def notes_of(runner: Runner) -> list[str]:
+    spoilt = (
+        "a device error spoils every later call, so the check ended there; "
+        "isolate=True goes on in a new process, and shrinks the case"
+    )
+    return runner.subject.notes() + [spoilt] * runner.has_spoilt_process

@@ -43,13 +43,15 @@ def load(name: str, options: list[str]) -> Callable[[], Adapter]:
                 f"{sys.executable} has no {module}; install it with `pip install {module}`, "
                 f"or choose another Python with --backend {name}:python=PATH"
             )
-    device = "cpu"
+    given = {"device": "cpu"}
+    known = ["device", *["attention", "batch_norm"] * (name == "torch")]
     for option in options:
-        key, _, device = option.partition("=")
-        if key != "device" or not device:
-            raise LookupError(f"{option!r} is not one of its options, python=PATH and device=NAME")
+        key, _, given[key] = option.partition("=")
+        if key not in known or not given[key]:
+            others = " and ".join(f"{one}=NAME" for one in known)
+            raise LookupError(f"{option!r} is not one of its options, python=PATH and {others}")
     adapter = importlib.import_module(f"._backends.{ADAPTERS[name]}", __package__).Adapter
-    return lambda: adapter(device)
+    return lambda: adapter(**given)
 
 
 def why_unavailable(error: Exception) -> str:
@@ -70,7 +72,13 @@ def serve(channel: _wire.Channel, open_adapter: Callable[[], Adapter]) -> bool:
         request: str = reader.read("request")
         if request in ("quit", "renew"):
             return request == "renew"
-        channel.send(*_call.respond(request, reader, adapter, arena))
+        if request == "declare":
+            channel.send("declaration", _call.declaration(adapter, **vars(reader.read("query"))))
+            continue
+        answer = _call.run_frame(adapter, reader.read("frame"), arena)
+        if "device-side assert" in answer["message"]:  # That is how a GPU refuses a bad index.
+            answer["status"] = "invalid_argument"
+        channel.send("answer", answer)
 
 
 def be_child(channel: _wire.Channel, open_adapter: Callable[[], Adapter], pipe: int) -> NoReturn:
@@ -95,12 +103,6 @@ def wait_for_child(child: int, pipe: int) -> tuple[bytes, int]:
     return os.read(pipe, 8), os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
 
-def death_text(code: int) -> str:
-    if code >= 0:
-        return f"exited with status {code}"
-    return f"was killed by {signal.Signals(-code).name} ({signal.strsignal(-code)})"
-
-
 def prepare_process() -> None:
     for own in (REQUESTS, REPLIES, ARENA):
         os.set_inheritable(own, False)
@@ -113,6 +115,8 @@ def prepare_process() -> None:
     # Threads that spin between calls would take the cores from the judge.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    # Each of several workers would reserve three quarters of the card.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 def main(schema: str, name: str, options: list[str]) -> NoReturn:
@@ -133,7 +137,7 @@ def main(schema: str, name: str, options: list[str]) -> NoReturn:
         last_word, code = wait_for_child(child, reading)
         os.close(reading)
         if not last_word:
-            channel.send("answer", _call.answer("broke", death_text(code)))
+            channel.send("answer", _call.answer("broke", _call.death_text(code)))
             while (request := channel.receive().read("request")) not in ("quit", "renew"):
                 pass  # It died between calls, and the answer stands for this one.
             last_word = request.encode()

@@ -51,6 +51,8 @@ TEST_F(Bundle, CheckGpuWithoutADeviceIsNeverGreen) {
   EXPECT_THAT(outcome.output, ContainsRegex("cuda: NOT CHECKED[^\n]*no GPU"));
   EXPECT_THAT(outcome.output, HasSubstr("cudnn: NOT CHECKED"));
   EXPECT_THAT(outcome.output, HasSubstr("benchmark: NOT CHECKED"));
+  EXPECT_THAT(outcome.output, HasSubstr("torch: NOT CHECKED"));
+  EXPECT_THAT(outcome.output, HasSubstr("triton: NOT CHECKED"));
   EXPECT_THAT(outcome.output, Not(HasSubstr("done")));
   EXPECT_EQ(shell("gradgate/check-gpu").status, 2) << "the earlier reports must be kept";
 }

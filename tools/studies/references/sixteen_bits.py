@@ -7,68 +7,55 @@
 
 import collections
 import copy
-import inspect
 import sys
 import warnings
 from typing import Any
 
 import gradgate
 import torch
-from gradgate._backends import Attributes
-from gradgate._backends.pytorch import FORWARDS
-from gradgate._catalogue_check import described_op
 from gradgate._signature import Op
 from spoiled import scaled
+from torch_ops import NAMES, first_output, ops, with_signature_of
 
 BIAS = 1.02
-Parameter = inspect.Parameter
 
 
 def biased_op(op: Op, output: str) -> Any:
     """PyTorch's function for the op, with y or the gradient of one input too large."""
 
-    def function(**given: Any) -> Any:
-        inputs = [
-            torch.empty(0)
-            if (tensor := given.pop(one.name)) is None
-            else scaled(tensor, 1, BIAS)
-            if one.name == output
-            else tensor
-            for one in op.inputs
+    def compute(attributes: dict[str, Any], *inputs: Any) -> Any:
+        given = [
+            scaled(tensor, 1, BIAS) if one.name == output else tensor
+            for one, tensor in zip(op.inputs, inputs, strict=True)
         ]
-        result = FORWARDS[op.name](Attributes(**given), *inputs)
-        y = result if torch.is_tensor(result) else result[0]
+        y = first_output(op, attributes, *given)
         return scaled(y, BIAS, 1) if output == "y" else y
 
-    defaults = {one.name: None if one.is_optional else Parameter.empty for one in op.inputs}
-    parameters = [
-        Parameter(name, Parameter.KEYWORD_ONLY, default=default)
-        for name, default in (defaults | dict.fromkeys(op.attributes, Parameter.empty)).items()
-    ]
-    setattr(function, "__signature__", inspect.Signature(parameters))
-    return function
+    return with_signature_of(op, compute)
+
+
+def is_found(op: Op, output: str, biased: str, dtype: str, cases: int | None) -> bool:
+    options: dict[str, Any] = {"dtypes": dtype, "cases": cases, "backward": output != "y"}
+    result = gradgate.check(
+        biased_op(op, biased), op.name, shrink=False, raise_exception=False, **options
+    )
+    return any(
+        one.verdict == "fail" and one.output == output and one.check == "value"
+        for first in result.findings
+        for one in (first, *first.likewise)
+    )
 
 
 def study_ops(dtype: str) -> None:
     tally: collections.Counter[bool] = collections.Counter()
-    for name in sorted(FORWARDS.keys() - {"fused_batch_norm"}):
-        with described_op(name, 2) as (_, op):
-            outputs = {"y": "y"} | {gradient: x for gradient, x in op.differentiated.items() if x}
+    for op in ops(NAMES):
+        outputs = {"y": "y"} | {gradient: x for gradient, x in op.differentiated.items() if x}
         for output, biased in outputs.items():
-            result = gradgate.check(
-                biased_op(op, biased),
-                name,
-                dtypes=dtype,
-                level="quick",
-                backward=output != "y",
-                contiguous=True,
-                raise_exception=False,
-            )
-            findings = [one for first in result.findings for one in (first, *first.likewise)]
-            is_caught = any(one.verdict == "fail" and one.output == output for one in findings)
+            # The first cases of a default run settle most.
+            is_caught = any(is_found(op, output, biased, dtype, cases) for cases in (40, None))
             tally[is_caught] += 1
             if not is_caught:
-                print(f"{name}: missed in {output}", flush=True)
+                print(f"{op.name}: missed in {output}", flush=True)
     print(f"{dtype}: {tally[True]} of {tally.total()} outputs caught")
 
 
@@ -105,7 +92,12 @@ def study_llama(dtype: str) -> None:
             elif output != "none":
                 bias_parameter(kernel, output)
             result = gradgate.check(
-                kernel, reference=reference, inputs=x, fuzz=output == "none", raise_exception=False
+                kernel,
+                reference=reference,
+                inputs=x,
+                shrink=False,
+                raise_exception=False,
+                cases=None if output == "none" else 40,
             )
             counts = {verdict: count for verdict, count in result.counts.items() if count}
             print(f"{type(reference).__name__} in {dtype}, bias in {output}: {counts}", flush=True)

@@ -1,5 +1,6 @@
 """PyTorch. A backward calls its kernel directly if there is one, and otherwise autograd."""
 
+import contextlib
 import functools
 import math
 import os
@@ -11,6 +12,7 @@ from typing import Any
 import torch
 import torch.fx.experimental.symbolic_shapes  # Autograd would import it again in every child.
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from .._call import Call, Declaration, WrongTypeError, decline_if, exception_text
 from .._frameworks.pytorch import Tensors
@@ -270,8 +272,24 @@ USE_ATOMICS = {
 }
 
 
+ATTENTION_KERNELS = {
+    "math": SDPBackend.MATH,
+    "flash": SDPBackend.FLASH_ATTENTION,
+    "efficient": SDPBackend.EFFICIENT_ATTENTION,
+    "cudnn": SDPBackend.CUDNN_ATTENTION,
+}
+
+
 class Adapter:
-    def __init__(self, device: str) -> None:
+    def __init__(self, device: str, attention: str = "auto", batch_norm: str = "native") -> None:
+        for name, value, known in (
+            ("attention", attention, ["auto", *ATTENTION_KERNELS]),
+            ("batch_norm", batch_norm, ["native", "auto", "cudnn"]),
+        ):
+            if value not in known:
+                raise LookupError(f"{name} is {value!r}, and not one of {', '.join(known)}")
+        self._attention = ATTENTION_KERNELS.get(attention)
+        self._alone = ALONE | normalisation.batch_norm_kernels(batch_norm)
         self._tensors = Tensors(device)
         self.description = self._tensors.description
         warnings.simplefilter("ignore")
@@ -289,9 +307,16 @@ class Adapter:
         )
 
     def run(self, call: Call) -> None:
+        chosen = self._attention
         try:
-            self._run(call)
+            with contextlib.nullcontext() if chosen is None else sdpa_kernel(chosen):
+                self._run(call)
         except (RuntimeError, WrongTypeError) as error:
+            self._tensors.wait()  # It raises a sticky error that a library has reworded.
+            lacks_kernel = re.search("No (available kernel|viable backend)", str(error))
+            decline_if(
+                chosen is not None and lacks_kernel, "that attention kernel does not take it"
+            )
             # Its kernels take only some mixes, and choose their results' types themselves.
             is_about_types = isinstance(error, WrongTypeError) or re.search(
                 "type|Float|Long", str(error)
@@ -311,7 +336,9 @@ class Adapter:
         if call.op.endswith(GRAD) and call.op not in ALONE:
             kernel = self._backward(call, given, inputs[0], inputs[1:])
         else:
-            kernel = functools.partial(ALONE.get(call.op) or FORWARDS[call.op], given, *inputs)
+            kernel = functools.partial(
+                self._alone.get(call.op) or FORWARDS[call.op], given, *inputs
+            )
         results = results_of(call, kernel, self._tensors.wait)
         listed = [results] if torch.is_tensor(results) else results
         for result, output in zip(listed, call.outputs, strict=False):

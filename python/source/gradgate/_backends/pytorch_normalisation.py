@@ -12,6 +12,8 @@ from . import Attributes, Kernel, optional, require
 
 aten = torch.ops.aten
 
+CUDNN_INDEX = 1
+
 
 def statistic(saved: Any, shape: Any) -> Any:
     """Where PyTorch keeps one in 16 bits, widening it hides nothing: the lost bits stay lost."""
@@ -58,7 +60,18 @@ def as_given(given: Attributes, y: Any) -> Any:
     return y.movedim(1, -1) if given.data_format.endswith("C") else y
 
 
-def batch_norm(given: Attributes, x: Any, scale: Any, offset: Any, *running: Any) -> Any:
+def chosen_batch_norm(choice: str, *arguments: Any) -> Any:
+    """y, the two statistics, the reserve space and the kernel's number, as nn.BatchNorm gets them."""
+    results = aten._batch_norm_impl_index(*arguments, True)
+    decline_if(
+        choice == "cudnn" and results[-1] != CUDNN_INDEX, "PyTorch does not give it to cuDNN"
+    )
+    return results
+
+
+def batch_norm(
+    given: Attributes, x: Any, scale: Any, offset: Any, *running: Any, choice: str = "native"
+) -> Any:
     view = channels_first(given, x, scale, offset)
     if given.is_training and given.exponential_avg_factor == 1:
         running = torch.zeros_like(scale), torch.zeros_like(scale)  # The given ones may be NaN.
@@ -70,7 +83,12 @@ def batch_norm(given: Attributes, x: Any, scale: Any, offset: Any, *running: Any
     def forward() -> Any:
         # PyTorch updates them in place. A copy with their strides could span gigabytes.
         before = [one.clone() for one in running] if is_read else []
-        y, *saved = aten.native_batch_norm.default(view, scale, offset, *running, *settings)
+        arguments = view, scale, offset, *running, *settings
+        y, *saved = (
+            aten.native_batch_norm.default(*arguments)
+            if choice == "native"
+            else chosen_batch_norm(choice, *arguments)[:3]
+        )
         averages = [one.clone() for one in running] if is_read else running
         for one, values in zip(running, before, strict=False):
             one.copy_(values)
@@ -92,6 +110,37 @@ def batch_norm_backward(given: Attributes, dy: Any, x: Any, scale: Any, *saved: 
         return as_given(given, dx), *others
 
     return backward
+
+
+def chosen_batch_norm_backward(
+    choice: str, given: Attributes, dy: Any, x: Any, scale: Any, *saved: Any
+) -> Any:
+    require(dy.shape == x.shape, "y_backprop must have x's shape")
+    upstream, view = channels_first(given, dy, scale, *saved), channels_first(given, x)
+    running = (None, None) if given.is_training else saved
+    *own, reserve, index = chosen_batch_norm(
+        choice, view, scale, torch.zeros_like(scale), *running, given.is_training, 0, given.epsilon
+    )[1:]
+    arguments = (
+        *(index, view, upstream, scale, *running, *(saved if given.is_training else own)),
+        *(given.is_training, given.epsilon, (True, True, True), reserve),
+    )
+
+    def backward() -> Any:
+        dx, *others = aten._batch_norm_impl_index_backward(*arguments)
+        return as_given(given, dx), *others
+
+    return backward
+
+
+def batch_norm_kernels(choice: str) -> dict[str, Kernel]:
+    """Those to use in place of the native ones."""
+    if choice == "native":
+        return {}
+    return {
+        "fused_batch_norm": functools.partial(batch_norm, choice=choice),
+        "fused_batch_norm_grad": functools.partial(chosen_batch_norm_backward, choice),
+    }
 
 
 def row_shape(given: Attributes, x: Any) -> Any:

@@ -3,13 +3,13 @@
 import abc
 import contextlib
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from numpy import array, float64  # The name numpy is that of a module here.
 from numpy.typing import NDArray
 
-from .._call import Operand, WrongResultError, WrongTypeError
+from .._call import Call, Operand, WrongResultError, WrongTypeError
 
 Function = Callable[..., Any]
 
@@ -26,9 +26,21 @@ def require_type_and_shape(dtype: str, shape: Sequence[int], output: Operand) ->
 
 
 class Framework(abc.ABC):
+    name: str
+    device_name: str
     description: str  # Its version and device.
     imports: str  # What a snippet begins with.
     grad_modes: tuple[str, ...] = ()  # To draw from, simplest first; some more often than others.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return open_framework, (self.name, self.device_name)
+
+    @property
+    def survives_fork(self) -> bool:
+        return self.name != "jax" and self.device_name == "cpu"
+
+    def prepare_child(self) -> None:
+        """In a process that was forked to run the function."""
 
     def has(self, dtype: str) -> bool:
         return True
@@ -61,9 +73,21 @@ class Framework(abc.ABC):
     def values_of(self, tensor: Any) -> NDArray[float64]:
         return array(tensor, float64)
 
-    def with_modes(self, count: int) -> contextlib.AbstractContextManager[Any]:
-        """Surrounds a check that calls the function in so many modes."""
+    def checking(self) -> contextlib.AbstractContextManager[None]:
+        """Surrounds a whole check."""
         return contextlib.nullcontext()
+
+    @contextlib.contextmanager
+    def watching(self, call: Call | None, may_compile: bool) -> Iterator[None]:
+        """Surrounds each use of the function, and adds to the damage of a call that is judged."""
+        yield
+
+    def compilations(self) -> int:
+        """A count that rises with each."""
+        return 0
+
+    def is_refused_compilation(self, error: Exception) -> bool:
+        return False
 
     def forward(
         self, function: Function, inputs: Sequence[Any], wanted: Sequence[int], grad_mode: str
@@ -105,4 +129,5 @@ def open_framework(name: str, device: str) -> Framework:
     if name not in MODULES:
         raise ValueError(f"framework is {name!r}, and not one of {', '.join(MODULES)}")
     framework: Framework = importlib.import_module(f".{MODULES[name]}", __name__).Tensors(device)
+    framework.name, framework.device_name = name, device
     return framework

@@ -1,16 +1,15 @@
 import contextlib
-import sys
-import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy
 import torch
 from numpy.typing import NDArray
 
-from .._call import Operand, decline_if
+from .._call import Call, Operand, decline_if, is_sticky
 from .._modes import INFERENCE, NO_GRAD, TRAINING
-from . import Framework, Function
+from . import Framework, Function, pytorch_compiler
+from .pytorch_allocations import GuardedAllocations
 
 
 def is_usable(dtype: str) -> bool:
@@ -91,16 +90,42 @@ def strided(values, strides, offset):
     def values_of(self, tensor: Any) -> NDArray[numpy.float64]:
         return numpy.array(tensor.detach().cpu().double().numpy())
 
-    def with_modes(self, count: int) -> contextlib.AbstractContextManager[Any]:
-        # torch.compile makes a graph for each mode, and past its limit it runs eagerly or raises.
-        config: Any = sys.modules.get("torch._dynamo.config")
-        for limit in ("recompile_limit", "cache_size_limit"):  # The second is the older name.
-            if hasattr(config, limit):
-                return typing.cast(
-                    contextlib.AbstractContextManager[Any],
-                    config.patch({limit: getattr(config, limit) * max(count // 2, 1)}),
-                )
-        return contextlib.nullcontext()
+    def prepare_child(self) -> None:
+        torch.set_num_threads(1)  # OpenMP would wait for the parent's threads.
+
+    @contextlib.contextmanager
+    def checking(self) -> Iterator[None]:
+        try:
+            self.wait()
+        except RuntimeError as error:
+            raise RuntimeError(
+                f"an earlier error has left {self.device} unusable in this process; "
+                "isolate=True keeps one check from doing that to the next"
+            ) from error
+        pytorch_compiler.forget_if_full()
+        try:
+            yield
+        finally:
+            pytorch_compiler.forget_if_full()
+
+    @contextlib.contextmanager
+    def watching(self, call: Call | None, may_compile: bool) -> Iterator[None]:
+        guards = GuardedAllocations(0 if call is None else call.poison)
+        try:
+            with pytorch_compiler.never_eager(may_compile), guards:
+                yield
+        except Exception as error:
+            if not is_sticky(error):
+                self.wait()  # It raises a sticky error that a library has reworded.
+            raise
+        if call is not None:
+            call.damage.extend(guards.stray_writes())
+
+    def compilations(self) -> int:
+        return pytorch_compiler.graph_count()
+
+    def is_refused_compilation(self, error: Exception) -> bool:
+        return pytorch_compiler.REFUSAL in str(error)
 
     def forward(
         self, function: Function, inputs: Sequence[Any], wanted: Sequence[int], grad_mode: str

@@ -124,6 +124,7 @@ class Example:
         self.names = Names()
         self.inputs: list[Input] = []
         self.framework = "torch"
+        self.autocast_dtype: str | None = None  # The op's, if the functions cast to it themselves.
         self._arguments = list(args), dict(kwargs)
         positional = argument_names(reference, len(args))
         leaves = leaves_of(self._arguments)
@@ -212,7 +213,8 @@ class Example:
     def dtype(self) -> str:
         """The narrowest floating-point type of 16 bits or more, since a kernel may compute in that."""
         real = [one.tensor for one in self.inputs if dtype_of(one.tensor) in REAL_TYPES]
-        return dtype_of(min(real, key=lambda one: one.element_size())) if real else "float32"
+        own = dtype_of(min(real, key=lambda one: one.element_size())) if real else "float32"
+        return self.autocast_dtype or own
 
     def name_axes(self, shapes: str) -> None:
         """By the labels in `shapes`, and otherwise so that equal extents stay equal."""

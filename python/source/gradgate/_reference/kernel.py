@@ -5,13 +5,15 @@ from typing import Any
 
 import torch
 
-from .._call import Call, Declaration, Operand, WrongResultError, decline_if
+from .._call import Call, Operand, WrongResultError, decline_if, is_sticky
 from .._derivatives import Tensors, gradient_of
 from .._frameworks import Framework
 from .._frameworks.pytorch import view, whole_buffer
 from .._function import zeros_like
 from .._modes import INFERENCE, Mode
 from .._nesting import leaves_of
+from .._options import Options
+from .._subject import Subject
 from .example import Example, dtype_of
 from .recording import Reference
 
@@ -24,25 +26,23 @@ def operand_like(name: str, tensor: Any) -> Operand:
     )
 
 
-class Kernel:
+class Kernel(Subject):
+    SHARED = (*Subject.SHARED, "ops", "left_out")
+
     def __init__(
         self,
         function: Any,
-        backward: Any,
         example: Example,
         reference: Reference,
         framework: Framework,
-        overwrites: Sequence[str],
-        atomics: bool,
+        options: Options,
     ) -> None:
+        super().__init__(framework, options)
+        backward, overwrites = options.backward, options.overwrites
         self._function, self._backward = function, backward if callable(backward) else None
         self._example, self._reference = example, reference
-        self._framework = framework
-        self._has_atomics = atomics
         self.ops: list[str] = []  # By order.
-        self.first_error: Exception | None = None
         self.left_out: dict[str, None] = {}
-        self.without_gradient: set[str] = set()  # Outputs that autograd left as None.
 
         names = [one.name for one in example.inputs]
         upstreams = ["d" + one.name for one in reference.outputs if one.has_gradient]
@@ -55,10 +55,6 @@ class Kernel:
             names[one.input] for one in reference.outputs if one.input is not None
         }
 
-    def declare(self, op: str, dtype: str) -> Declaration | None:
-        declared = Declaration(self._has_atomics, self._framework.allows_tf32(op))
-        return declared if self._framework.has(dtype) else None
-
     def mode_of(self, op: str, attributes: dict[str, Any]) -> Mode:
         names = [one.name for one in self._example.inputs if one.has_gradient]
         frozen = attributes.get("frozen")
@@ -69,7 +65,7 @@ class Kernel:
         return Mode.of(attributes | flags, op != self.ops[0] and self._backward is None, names)
 
     def _own(self, name: str, tensor: Any) -> Any:
-        return self._framework.writable_copy(tensor) if name in self._overwritten else tensor
+        return self.framework.writable_copy(tensor) if name in self._overwritten else tensor
 
     def _forward(self, *tensors: Any) -> list[Any]:
         """Its outputs, in the reference's order."""
@@ -79,7 +75,7 @@ class Kernel:
         ]
         result, after = self._example.call(self._function, given, True)
         found = {
-            leaf.keys: leaf for leaf in leaves_of(result) if self._framework.dtype_of(leaf.value)
+            leaf.keys: leaf for leaf in leaves_of(result) if self.framework.dtype_of(leaf.value)
         }
         outputs = self._reference.outputs
         wanted = [one.keys for one in outputs if one.input is None]
@@ -101,7 +97,7 @@ class Kernel:
             if one.has_gradient
         ]
         derived = gradient_of(
-            self._framework, self._forward, [place for place, _ in outputs], wanted
+            self.framework, self._forward, [place for place, _ in outputs], wanted
         )
 
         def gradient(*given: Any) -> Sequence[Any]:
@@ -126,56 +122,43 @@ class Kernel:
 
         return gradient
 
-    def drop_missing_gradients(self) -> None:
-        """Where only some inputs ask for one, the others' are judged if the kernel gives them."""
+    def given_gradients(self) -> list[int]:
+        """The places of the inputs that it gives one for, on the example."""
         inputs = self._example.inputs
         wanted = [place for place, one in enumerate(inputs) if one.has_gradient]
-        optional = [place for place in wanted if not inputs[place].asks_for_gradient]
-        if not optional:
-            return
         try:
-            loaded = [self._framework.load(operand_like(one.name, one.tensor)) for one in inputs]
-            results = self._forward(*loaded)
-            upstreams = [
-                result
-                for result, one in zip(results, self._reference.outputs, strict=True)
-                if one.has_gradient
-            ]
-            given = dict(zip(wanted, self._gradient(wanted)(*upstreams, *loaded), strict=True))
+            loaded = [self.framework.load(operand_like(one.name, one.tensor)) for one in inputs]
+            with self.framework.watching(None, may_compile=True):
+                results = zip(self._forward(*loaded), self._reference.outputs, strict=True)
+                upstreams = [result for result, one in results if one.has_gradient]
+                given = self._gradient(wanted)(*upstreams, *loaded)
         except Exception:
-            given = {}
-        for place in optional:
-            if given.get(place) is None:
-                self._reference.drop_gradient(place)
-                self.left_out[
-                    f"the gradient of {inputs[place].name}, which neither requires nor gets one"
-                ] = None
+            return []
+        return [place for place, one in zip(wanted, given, strict=True) if one is not None]
+
+    def _reference_shapes(self, call: Call) -> Any:
+        operands = call.inputs[-len(self._example.inputs) :]
+        return self._reference.output_shapes([view(one, whole_buffer(one)) for one in operands])
+
+    def note_error(self, call: Call, error: Exception) -> None:
+        is_invalid = not is_sticky(error) and self._reference_shapes(call) is None
+        decline_if(is_invalid, "the reference raises on these values")
+        super().note_error(call, error)
 
     def run(self, call: Call) -> None:
-        operands = call.inputs[-len(self._example.inputs) :]
-
-        def shapes() -> Any:
-            return self._reference.output_shapes([view(one, whole_buffer(one)) for one in operands])
-
         if self._reference.must_run_first:
-            own = shapes()
+            own = self._reference_shapes(call)
             decline_if(own is None, "the reference raises on these values")
             decline_if(
-                own != self._reference.usual_shapes(operands),
+                own != self._reference.usual_shapes(call.inputs[-len(self._example.inputs) :]),
                 "the shapes of the results depend on the values",
             )
-        try:
+        with self.watching(call):
             self._run(call)
-        except (NotImplementedError, WrongResultError):
-            raise
-        except Exception as error:
-            decline_if(shapes() is None, "the reference raises on these values")
-            self.first_error = self.first_error or error
-            raise
 
     def _run(self, call: Call) -> None:
         inputs, order = self._example.inputs, self.ops.index(call.op)
-        loaded = [self._framework.load(one) for one in call.inputs]
+        loaded = [self.framework.load(one) for one in call.inputs]
         mode = self.mode_of(call.op, call.attributes)
         wanted = [
             place
@@ -184,7 +167,7 @@ class Kernel:
         ]
         if order == 0:
             required = [place for place in wanted if inputs[place].name in mode.requires_grad]
-            results = self._framework.forward(
+            results = self.framework.forward(
                 self._forward, loaded, required, mode.grad_mode if required else INFERENCE
             )
         elif order == 1:
@@ -193,11 +176,11 @@ class Kernel:
             count = len(loaded) - len(inputs) - len(wanted)  # Of the first gradient's upstreams.
             again = [*range(count), *(count + place for place in wanted)]
             results = gradient_of(
-                self._framework, self._gradient(wanted), range(len(wanted)), again
+                self.framework, self._gradient(wanted), range(len(wanted)), again
             )(*loaded)
         for result, output in zip(results, call.outputs, strict=True):
             if result is None:  # Autograd means zeros, which are judged as any values are.
                 self.without_gradient.add(output.name)
-                result = self._framework.load(zeros_like(output))
-            self._framework.store(result, output)
-        self._framework.finish(loaded, call.inputs)
+                result = self.framework.load(zeros_like(output))
+            self.framework.store(result, output)
+        self.framework.finish(loaded, call.inputs)

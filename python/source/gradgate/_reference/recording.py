@@ -149,6 +149,9 @@ class Reference:
         )
         self._first: tuple[Trace, list[Any]] | None = trace, self._results(result, after)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_first": None}
+
     @staticmethod
     def _wish(keys: Keys, count: int) -> str:
         if count == 1:

@@ -2,23 +2,35 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from .. import _engine
 from .._constraints import shape_constraints
-from .._findings import StoredInput, finding_of, result_of
+from .._findings import StoredInput, finding_of, overwrite_advice, result_of
 from .._frameworks import open_framework
+from .._isolation import CallLost, runner_of
+from .._nesting import Keys
+from .._options import Options
 from .._results import CheckResult, Finding
-from .._session import Options, converse, dtype_name, dtypes_of, standard_error
+from .._session import converse, dtype_name, dtypes_of, notes_of, standard_error
 from .._signature import name_of
-from .example import Example, drawn_arguments, dtype_of
+from .example import Example, Input, drawn_arguments, dtype_of
 from .kernel import Kernel
 from .recording import Reference
 
 SUFFIXES = ("", "_grad", "_grad_grad")
+
+
+@dataclass(frozen=True)
+class RealCall:
+    """What an audit saw of a call, beyond its arguments."""
+
+    upstreams: Mapping[Keys, Any]  # By the place of each output in the result.
+    autocast_dtype: str | None
 
 
 def label_of(function: Any, otherwise: str) -> str:
@@ -53,7 +65,7 @@ def has_distinct_elements(tensor: Any) -> bool:
     return True
 
 
-def described(example: Example) -> list[dict[str, Any]]:
+def described(inputs: Sequence[Input]) -> list[dict[str, Any]]:
     def describe(one: Any) -> dict[str, Any]:
         dense = one.tensor.cpu().contiguous()
         type_ = {"dtype": dtype_of(dense), "shape": dense.shape, "items": None}
@@ -70,7 +82,29 @@ def described(example: Example) -> list[dict[str, Any]]:
             "keeps_values": one.keeps_values,
         }
 
-    return [describe(one) for one in example.inputs]
+    return [describe(one) for one in inputs]
+
+
+def drop_missing_gradients(
+    kernel: Kernel, example: Example, reference: Reference, options: Options
+) -> None:
+    """Where only some inputs ask for one, the others' are judged if the kernel gives them."""
+    optional = {
+        place: one.name
+        for place, one in enumerate(example.inputs)
+        if one.has_gradient and not one.asks_for_gradient
+    }
+    if not optional:
+        return
+    with runner_of(kernel, options.isolate) as runner:
+        try:
+            given = runner.call(Kernel.given_gradients, timeout=6 * options.timeout)
+        except CallLost:
+            given = []
+    for place in sorted(optional.keys() - given):
+        reference.drop_gradient(place)
+        text = f"the gradient of {optional[place]}, which neither requires nor gets one"
+        kernel.left_out[text] = None
 
 
 def check_against(
@@ -80,9 +114,14 @@ def check_against(
     kwargs: Mapping[str, Any] | None,
     fuzz: bool,
     options: Options,
+    real: RealCall | None = None,
 ) -> tuple[CheckResult, Exception | None]:
     """The result, and the first exception that the kernel raised."""
     example = Example(reference_function, function, *example_arguments(inputs, kwargs, options))
+    if real:
+        example.autocast_dtype = real.autocast_dtype
+        for one in example.inputs:
+            one.has_gradient &= one.asks_for_gradient
     if is_mixed := isinstance(options.dtypes, Mapping):
         example.convert(options.dtypes)
     dtypes = dtypes_of(
@@ -102,16 +141,8 @@ def check_against(
         options.framework or example.framework,
         str(options.device or example.inputs[0].tensor.device),
     )
-    kernel = Kernel(
-        function,
-        options.backward,
-        example,
-        reference,
-        framework,
-        options.overwrites,
-        options.atomics,
-    )
-    kernel.drop_missing_gradients()
+    kernel = Kernel(function, example, reference, framework, options)
+    drop_missing_gradients(kernel, example, reference, options)
 
     has_gradient = all(
         any(one.has_gradient for one in some) for some in (example.inputs, reference.outputs)
@@ -122,7 +153,10 @@ def check_against(
     ]
     replay = f"{name_of(function)}, reference={name_of(reference_function)}, ..."
     uses_autograd = len(kernel.ops) > 1 and not is_plugin and not callable(options.backward)
+    differentiated = [one for one in reference.outputs if one.has_gradient]
+    upstreams = [Input("", real.upstreams[one.keys]) for one in differentiated] if real else []
     with (
+        runner_of(kernel, options.isolate) as runner,
         standard_error() as crash_log,
         _engine.started("reference", [crash_log.fileno()]) as engine,
     ):
@@ -150,13 +184,13 @@ def check_against(
             {
                 "check": check,
                 "dtype": dtype_name(reference.dtype),
-                "inputs": described(example),
+                "inputs": described(example.inputs),
+                "upstreams": described(upstreams),
                 "stated_axes": stated,
                 "fuzz": fuzz,
             },
         )
-        with framework.with_modes(16):
-            outcome = converse(engine, kernel, reference.record)
+        outcome = converse(engine, runner, reference.record)
 
     def read_finding(found: Any) -> Finding:
         entry = found.finding
@@ -166,7 +200,7 @@ def check_against(
             "if it is to have no gradient, set requires_grad on just the other inputs"
         ] * (output in kernel.without_gradient)
         if entry.check == "memory" and output in [one.name for one in found.inputs]:
-            notes.append(f"if the kernel may destroy {output}, say so with overwrites={[output]!r}")
+            notes.append(overwrite_advice(output))
         snippet = f"gradgate.check({replay}, case={entry.case_id!r})"
         stored = {one.name: StoredInput(one) for one in found.inputs}
         return finding_of(
@@ -190,5 +224,5 @@ def check_against(
     if options.order > 0 and not has_gradient:
         left_out.append("any gradient, since the reference has none")
     kept = [one.name for one in example.inputs if one.keeps_values and fuzz]
-    notes = [f"checked only with the example's {', '.join(kept)}"] * bool(kept)
+    notes = [f"checked only with the example's {', '.join(kept)}"] * bool(kept) + notes_of(runner)
     return result_of(outcome, read_finding, notes, left_out), kernel.first_error
