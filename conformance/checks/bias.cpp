@@ -16,8 +16,8 @@ constexpr std::size_t kBiasDraws = 32;
 constexpr int kMostDissents = 2;
 // Rounded constants, such as a scale or a count, lean the same way in every draw.
 constexpr double kRoundingsOfConstants = 3;
-// So does a small share of the roundings in a long chain, such as a product's.
-constexpr double kLeaningShareOfChain = 1.0 / 24;
+// So does a share of those in a long chain: a 20th, in PyTorch's bf16 product of numbers near 1.
+constexpr double kLeaningShareOfChain = 1.0 / 12;
 
 // Relative errors. NaN where there is no measure.
 struct Leaning {
@@ -81,8 +81,9 @@ std::vector<Leaning> leanings_of(const Trial& trial, const RecordedOutputs& outp
       squares += magnitude * magnitude;
       least_error = std::min(least_error, right.error / magnitude);
     }
-    // The element that cancels least tells the length of the chain.
-    const double chain = least_error / unit_roundoff(DType::f32);
+    // The element that cancels least tells the chain's length, which is at most two for each input.
+    const double chain = std::min(least_error / unit_roundoff(DType::f32),
+                                  2 * static_cast<double>(description.largest_operand()));
     leanings[output] = {along / squares,
                         unit_roundoff(description.dtype) *
                             std::max(kRoundingsOfConstants, kLeaningShareOfChain * chain)};
@@ -91,6 +92,15 @@ std::vector<Leaning> leanings_of(const Trial& trial, const RecordedOutputs& outp
 }
 
 }  // namespace
+
+bool may_hide_a_bias(const Case& description, const Outcome& outcome, const Liberties& liberties) {
+  if (outcome.arithmetic == Arithmetic::stepwise) return true;
+  // The wide bounds of products are as loose, where they let a kernel store an intermediate.
+  const bool may_lean = liberties.fp8_sums || liberties.fast_functions ||
+                        liberties.relative_error > 0 || liberties.absolute_error > 0;
+  return outcome.arithmetic == Arithmetic::wide && description.op->multiply_adds && !may_lean &&
+         description.dtype != compute_type(description.dtype);
+}
 
 void add_bias_check(const Trial& trial, Outcome& outcome, const Kernel& kernel) {
   const Case& description = trial.description;

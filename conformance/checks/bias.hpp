@@ -12,4 +12,6 @@ namespace gradgate {
 // small cases of plain values, since on others a rounding can lean too, as it does in a variance.
 void add_bias_check(const Trial& trial, Outcome& outcome, const Kernel& kernel);
 
+bool may_hide_a_bias(const Case& description, const Outcome& outcome, const Liberties& liberties);
+
 }  // namespace gradgate

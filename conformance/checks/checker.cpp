@@ -310,7 +310,8 @@ Outcome Checker::check_calls(const Trial& trial, Timeouts& timeouts, Tier tier,
   if (outcome.verdict != Verdict::fail && has_gradient_check(description)) {
     add_gradient_check(trial, timeouts, tier, outcome);
   }
-  if (outcome.verdict != Verdict::fail && outcome.arithmetic == Arithmetic::stepwise) {
+  if (outcome.verdict != Verdict::fail &&
+      may_hide_a_bias(description, outcome, liberties(*description.op, description.dtype))) {
     add_bias_check(trial, outcome, [&](const Trial& other) {
       Execution execution = call(other, frame, kNanPoison, timeouts);
       return execution.answer.status == Answer::ok ? std::optional(std::move(execution.outputs))

@@ -39,7 +39,7 @@ def require(letter):
 def test_every_known_failure_has_a_script():
     entries = json.loads(BASELINE.read_text())["known_failures"]
     labels = {entry["reason"].partition(":")[0] for entry in entries if not entry.get("skip")}
-    found_by_check, narrow_sums = {"P10", "P12", "P13"}, {"P14", "P15", "P16", "P17"}
+    found_by_check, narrow_sums = {"P10", "P12", "P13"}, {"P14", "P15", "P16", "P17", "P18"}
     assert labels == SCRIPTS.keys() - found_by_check - narrow_sums
 
 

@@ -1,4 +1,4 @@
-"""The low-precision formats against ml_dtypes, torchao and PyTorch, and references that quantise."""
+"""Low-precision formats against ml_dtypes, torchao and PyTorch, and references that quantise."""
 
 import json
 

@@ -1,7 +1,7 @@
 """Is this kernel, forward and backward, right?
 
-`check` fuzzes a function against a reference or an op of the catalogue, `audit` judges every call of
-a training step, and `gradcheck` holds any gradient against finite differences. None has a tolerance.
+`check` fuzzes a function against a reference or an op of the catalogue. `audit` judges every call
+of a training step. `gradcheck` holds any gradient against finite differences. None has a tolerance.
 """
 
 import importlib

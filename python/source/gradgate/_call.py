@@ -5,7 +5,6 @@ import mmap
 import os
 import re
 import signal
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -122,8 +121,17 @@ def read_call(frame: Any, arena: Arena) -> Call:
         name: one for name, one in frame.attributes.items() if not name.endswith(".dtype")
     }
     mixes_types = len(attributes) < len(frame.attributes)
-    rest = frame.threads, stopwatch, mixes_types, frame.made_poison
-    return Call(frame.op, frame.dtype, attributes, *operands, *rest, [])
+    return Call(
+        frame.op,
+        frame.dtype,
+        attributes,
+        *operands,
+        frame.threads,
+        stopwatch,
+        mixes_types,
+        frame.made_poison,
+        [],
+    )
 
 
 def answer(status: str, message: str = "", **others: Any) -> dict[str, Any]:

@@ -58,9 +58,9 @@ def check(
     the gradient of every floating-point input and of a module's parameters.
 
     Given an op, it takes the op's inputs in order and its attributes by name, as `gradgate explain`
-    lists them or as PyTorch names them. An attribute that it has no parameter for stays at its default. An optional input
-    is also tried as None if that is its parameter's default, and is left out if it has none. Where
-    it returns a tuple, the members after the first are judged as the op's further outputs.
+    lists them or as PyTorch names them. An attribute that it has no parameter for stays at its
+    default. An optional input is also tried as None if that is its parameter's default, and is left
+    out if it has none. Further members of a tuple are judged as the op's further outputs.
 
     Args:
         function: With a reference, it may also be the path of a plugin.

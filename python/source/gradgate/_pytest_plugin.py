@@ -6,7 +6,6 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +45,7 @@ class PytestHost(_options.Host):
                 raise pytest.UsageError(f"--gradgate-baseline: {self._baselines} is no folder")
             self._baselines.mkdir(parents=True, exist_ok=True)
         self._is_worker = hasattr(config, "workerinput")
-        self._scratch = config.workerinput[SCRATCH] if self._is_worker else None
+        self._scratch: str = config.workerinput[SCRATCH] if self._is_worker else ""
         if self._out and not self._is_worker:
             self._scratch = tempfile.mkdtemp(prefix="gradgate-")
             config.add_cleanup(lambda: shutil.rmtree(self._scratch, ignore_errors=True))
@@ -79,14 +78,12 @@ class PytestHost(_options.Host):
                     shutil.copytree(failures, folder / "failures", dirs_exist_ok=True)
             (folder / LABEL_FILE).write_text(self._label(), errors="replace")
 
-    @pytest.hookimpl(optionalhook=True)
+    @pytest.hookimpl(optionalhook=True)  # type: ignore[misc,unused-ignore]
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput[SCRATCH] = self._scratch
 
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_runtest_protocol(self, item: Any) -> Iterator[None]:
-        self._test, self._count = item.nodeid, 0
-        yield
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        self._test, self._count = nodeid, 0
 
     def pytest_sessionfinish(self, session: Any) -> None:
         if not self._out or self._is_worker:

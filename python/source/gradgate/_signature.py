@@ -111,7 +111,7 @@ class Signature:
             name = parameter.name
         if name not in op.attributes or name in self.attributes | self._idle:
             return parameter.name == "enable_gqa"
-        # A backward gives a gradient for each argument of apply, so that gets none that it can lack.
+        # A backward must give a gradient for each argument of apply, so that gets no further ones.
         is_given = parameter.name == name or default is None or parameter.name == "normalized_shape"
         if default is parameter.empty or is_given and not self._is_apply:
             self.attributes[name] = parameter

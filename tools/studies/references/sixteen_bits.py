@@ -7,6 +7,7 @@
 
 import collections
 import copy
+import re
 import sys
 import warnings
 from typing import Any
@@ -34,13 +35,26 @@ def biased_op(op: Op, output: str) -> Any:
     return with_signature_of(op, compute)
 
 
+def is_too_large(message: str) -> bool:
+    """By about the bias, so that none of PyTorch's own faults counts."""
+    if numbers := re.search(r"it is (\S+), and not (\S+) ", message):
+        got, right = map(float, numbers.groups())
+        return right != 0 and 1.005 < got / right < 1.06
+    return "too large" in message
+
+
 def is_found(op: Op, output: str, biased: str, dtype: str, cases: int | None) -> bool:
     options: dict[str, Any] = {"dtypes": dtype, "cases": cases, "backward": output != "y"}
     result = gradgate.check(
-        biased_op(op, biased), op.name, shrink=False, raise_exception=False, **options
+        biased_op(op, biased),
+        op.name,
+        contiguous=True,
+        shrink=False,
+        raise_exception=False,
+        **options,
     )
     return any(
-        one.verdict == "fail" and one.output == output and one.check == "value"
+        one.verdict == "fail" and one.output == output and is_too_large(one.message)
         for first in result.findings
         for one in (first, *first.likewise)
     )

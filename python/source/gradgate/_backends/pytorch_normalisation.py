@@ -61,7 +61,7 @@ def as_given(given: Attributes, y: Any) -> Any:
 
 
 def chosen_batch_norm(choice: str, *arguments: Any) -> Any:
-    """y, the two statistics, the reserve space and the kernel's number, as nn.BatchNorm gets them."""
+    """y, two statistics, the reserve space and the kernel's number, as nn.BatchNorm gets them."""
     results = aten._batch_norm_impl_index(*arguments, True)
     decline_if(
         choice == "cudnn" and results[-1] != CUDNN_INDEX, "PyTorch does not give it to cuDNN"

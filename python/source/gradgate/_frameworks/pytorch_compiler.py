@@ -29,7 +29,7 @@ def graph_count() -> int:
 
 
 def forget_if_full() -> None:
-    """A function that is at its limit compiles no more: in a check, or in the user's later calls."""
+    """A function at its limit compiles no more: in a check, or in the user's later calls."""
     graphs_of = dynamo().eval_frame._debug_get_cache_entry_list
     codes = [reference() for reference in dynamo().convert_frame.input_codes.seen]
     if any(code and len(graphs_of(code)) >= dynamo().config.recompile_limit for code in codes):

@@ -211,7 +211,7 @@ class Example:
 
     @property
     def dtype(self) -> str:
-        """The narrowest floating-point type of 16 bits or more, since a kernel may compute in that."""
+        """The narrowest real type of 16 bits or more, since a kernel may compute in that."""
         real = [one.tensor for one in self.inputs if dtype_of(one.tensor) in REAL_TYPES]
         own = dtype_of(min(real, key=lambda one: one.element_size())) if real else "float32"
         return self.autocast_dtype or own

@@ -82,7 +82,8 @@ class Kernel(Subject):
         keys = wanted if all(one in found for one in wanted) else list(found)[: len(wanted)]
         if len(keys) < len(wanted):
             raise WrongResultError(
-                f"gave {type(result).__name__}, with {len(found)} of the reference's {len(wanted)} tensors"
+                f"gave {type(result).__name__}, "
+                f"with {len(found)} of the reference's {len(wanted)} tensors"
             )
         for extra in found.keys() - keys:
             self.left_out[f"result{found[extra].path}, which the reference does not return"] = None

@@ -130,7 +130,8 @@ class Reference:
         )
         if shapes and any(one.has_gradient for one in inputs):
             self.left_out.append(
-                f"the gradients of the tensors of shape {', '.join(map(str, shapes[:4]))}{', ...' * (len(shapes) > 4)} "
+                f"the gradients of the tensors of shape {', '.join(map(str, shapes[:4]))}"
+                f"{', ...' * (len(shapes) > 4)} "
                 "that the reference closes over; put them in inputs, or give two modules"
             )
         self._limits = [trace.limit_of(place) for place in range(len(inputs))]

@@ -204,7 +204,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc,unused-ignore]
         return bits
 
     def _before_rounding(self, value: Value, dtype: Any, is_cast: bool) -> Value:
-        """An FP8 tensor is rounded when it is read, so that an output is judged by what it rounds."""
+        """An FP8 tensor is rounded when read, so that an output is judged by what it rounds."""
         if not dtype_name(dtype).startswith("float8"):
             raise UnsupportedReference(f"the type {dtype_name(dtype)}")
         largest = torch.finfo(dtype).max
