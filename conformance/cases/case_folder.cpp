@@ -70,7 +70,7 @@ std::shared_ptr<const Op> op_of_folder(const fs::path& folder, const std::string
     return std::make_shared<const graph::Graph>(graph::parse_graph(text));
   });
   return std::make_shared<const Op>(
-      op_like(name, *dtype, *graph, [graph](auto&&...) { return graph; }));
+      op_like(name, *dtype, *graph, [own = graph](auto&&...) { return own; }));
 }
 
 CaseFile parse_case_file(const Catalogue& catalogue, const Json& json, const fs::path& folder) {

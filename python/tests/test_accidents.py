@@ -131,3 +131,16 @@ def test_a_sticky_error_is_a_crash_of_the_case_that_caused_it():
     assert result.counts["fail"] == 1 and "isolate=True" in str(result)
     isolated = check(with_sticky_error(), shape=(None,), isolate=True)
     assert isolated.findings[0].inputs["x"].shape == (101,) and isolated.counts["pass"] > 20
+
+
+def test_a_sticky_error_in_the_first_calls_is_not_blamed_on_a_later_case():
+    shapes = []
+
+    def norm(x, weight):
+        shapes.append(x.shape)
+        if len(shapes) > 2:
+            raise RuntimeError("Triton Error [CUDA]: misaligned address")
+        return torch.nn.functional.rms_norm(x, weight.shape, weight, 1e-5)
+
+    (finding,) = check(norm, "rms_norm").findings
+    assert finding.check == "crash" and len(shapes) == 3 and finding.inputs["x"].shape == shapes[2]

@@ -39,7 +39,7 @@ def require(letter):
 def test_every_known_failure_has_a_script():
     entries = json.loads(BASELINE.read_text())["known_failures"]
     labels = {entry["reason"].partition(":")[0] for entry in entries if not entry.get("skip")}
-    found_by_check, narrow_sums = {"P10", "P12", "P13"}, {"P14", "P15", "P16", "P17", "P18"}
+    found_by_check, narrow_sums = {"P10", "P12", "P13", "P20"}, {"P14", "P15", "P16", "P17", "P18"}
     assert labels == SCRIPTS.keys() - found_by_check - narrow_sums
 
 
@@ -54,7 +54,7 @@ def test_a_script_shows_its_fault_in_its_last_line(label):
         return
     names = {}
     exec(PRELUDES[label[0]] + setting, names)
-    with pytest.raises(RuntimeError if label in ("P5", "J4") else AssertionError):
+    with pytest.raises(RuntimeError if label in ("P5", "P20", "J4") else AssertionError):
         exec(last_line, names)
 
 

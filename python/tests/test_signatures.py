@@ -39,6 +39,11 @@ RIGHT = [
     (functools.partial(rms_norm, eps=0.25), "rms_norm"),
     (functional.layer_norm, "layer_norm"),
     (functional.softmax, "softmax"),
+    (functional.embedding, "embedding"),
+    (
+        lambda q, k, v, dropout_p=None: attention(q, k, v, False, dropout_p),
+        "scaled_dot_product_attention",
+    ),
     (lambda x, dim, keepdim: x.logsumexp(dim, keepdim), "logsumexp"),
     (lambda x, dim=None, keepdim=False: x.sum(dim, keepdim), "sum"),
     (lambda x, dim=0: x.mean(dim), "mean"),

@@ -21,6 +21,7 @@ STICKY_ERRORS = re.compile(
     "illegal memory access|illegal instruction|misaligned address|device-side assert|launch failure"
     "|launch timed out|uncorrectable ECC|hardware stack error|invalid program counter"
     "|CUDA_ERROR_(ILLEGAL|MISALIGNED|ASSERT|LAUNCH_FAILED|LAUNCH_TIMEOUT)"
+    "|STATUS_EXECUTION_FAILED"
 )
 
 
@@ -164,6 +165,12 @@ def declaration(backend: Backend, op: str, dtype: str) -> dict[str, Any] | None:
     }
 
 
+def failure(error: Exception) -> dict[str, Any]:
+    if is_sticky(error):
+        return answer("broke", f"raised {exception_text(error)}", has_spoilt_process=True)
+    return answer("invalid_argument", exception_text(error))
+
+
 def run_frame(backend: Backend, frame: Any, arena: Arena) -> dict[str, Any]:
     call = read_call(frame, arena)
     try:
@@ -173,9 +180,7 @@ def run_frame(backend: Backend, frame: Any, arena: Arena) -> dict[str, Any]:
     except WrongResultError as error:
         return answer("wrong_type", str(error))
     except Exception as error:
-        if is_sticky(error):
-            return answer("broke", f"raised {exception_text(error)}", has_spoilt_process=True)
-        return answer("invalid_argument", exception_text(error))
+        return failure(error)
     return answer("ok", seconds=call.stopwatch.seconds, damage="".join(call.damage[:1]))
 
 

@@ -32,6 +32,10 @@ MATCHING_OPTIONS = {
 }
 
 
+class Spoilt(Exception):
+    """A sticky error came while outputs were matched. Its argument is that run's result."""
+
+
 def check_op(
     function: Callable[..., Any], op: str, attributes: Mapping[str, Any], options: Options
 ) -> tuple[CheckResult, Exception | None]:
@@ -55,19 +59,24 @@ def check_op(
         runner = stack.enter_context(runner_of(checked, options.isolate))
         common = options.task(crash_log)
         doubts: dict[str, str] = {}
-        if len(described.outputs) > 1 and not described.is_exact:
-            for some in [dtypes] if "=" in "".join(dtypes) else ([one] for one in dtypes):
-                doubts = match_outputs(checked, runner, some, takes, common) | doubts
-        common["replay"] = replay = replay_arguments(checked, framework, attributes, options)
-        common["time"] = options.seconds_left()
-        engine.send(
-            "task", common | task(checked) | selection(checked, options.order, dtypes, takes)
-        )
-        outcome = converse(
-            engine,
-            runner,
-            lambda query: checked.second_order.record(query.attributes, query.types),
-        )
+        try:
+            if len(described.outputs) > 1 and not described.is_exact:
+                for some in [dtypes] if "=" in "".join(dtypes) else ([one] for one in dtypes):
+                    doubts = match_outputs(checked, runner, some, takes, common) | doubts
+        except Spoilt as spoilt:
+            (outcome,) = spoilt.args
+        else:
+            common["replay"] = replay_arguments(checked, framework, attributes, options)
+            common["time"] = options.seconds_left()
+            engine.send(
+                "task", common | task(checked) | selection(checked, options.order, dtypes, takes)
+            )
+            outcome = converse(
+                engine,
+                runner,
+                lambda query: checked.second_order.record(query.attributes, query.types),
+            )
+    replay = replay_arguments(checked, framework, attributes, options)
     return read_result(
         outcome, checked, replay, doubts, notes_of(runner), options.case is not None
     ), checked.first_error
@@ -150,12 +159,14 @@ def described_op(op: str, crash_log: int) -> Iterator[tuple[_engine.Engine, Op]]
 
 def compare(
     checked: CheckedFunction, frame: Any, arena: _call.Arena, matcher: Matcher
-) -> tuple[Matcher, list[str]]:
-    """The matcher once it has seen this call, and the call's mode if it succeeded."""
+) -> tuple[Matcher, list[str] | dict[str, Any]]:
+    """The matcher once it has seen this call, and its mode or the answer to a sticky error."""
     try:
         with checked.framework.watching(None, may_compile=True):
             return matcher, [checked.compare(_call.read_call(frame, arena), matcher).grad_mode]
-    except Exception:  # The check itself reports what it raises.
+    except Exception as error:  # The check itself reports what it raises.
+        if _call.is_sticky(error):
+            return matcher, _call.failure(error)
         return matcher, []
 
 
@@ -189,6 +200,12 @@ def match_outputs(
             if not 0 < passed_over <= MOST_PASSED_OVER:
                 matcher = matchers.get(frame.dtype) or Matcher(op.outputs[1:])
                 matcher, mode = runner.call(compare, frame, arena, matcher, timeout=6 * timeout)
+                if isinstance(mode, dict):
+                    runner.restart(is_spoilt=True)
+                    if runner.has_spoilt_process:
+                        engine.send("answer", mode)
+                        raise Spoilt(next(all_requests)[1].read("result"))
+                    break
                 matchers[frame.dtype], modes = matcher, modes + mode
                 has_trained = TRAINING in modes or not checked.framework.grad_modes
                 is_plain = has_trained and not matcher.has_members

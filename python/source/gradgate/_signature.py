@@ -17,6 +17,11 @@ OTHER_NAMES = {
     "softmax_scale": "scale",
     "normalized_shape": "normalized_rank",
 }
+# Options that no op has, or only some. None of them is given a tensor.
+OPTION_NAMES = {
+    *("dim", "dims", "axis", "keepdim", "eps", "epsilon", "dtype", "device", "out", "inplace"),
+    *("training", "dropout", "dropout_p", "window_size", "softcap", "size_average", "reduce"),
+}
 # The values that PyTorch writes as None.
 UNSET = {
     **{"scale": 0, "divisor_override": 0, "padding_index": -1, "axes": ()},
@@ -124,12 +129,19 @@ class Signature:
 
     def _match_inputs(self, slots: list[Parameter]) -> None:
         op = self._op
-        by_name = {one.name: one for one in slots if one.default is None}
-        optional = [one.name for one in op.inputs if one.is_optional]
-        rest = [one for one in slots if one.name not in by_name or one.name not in optional]
+        # An optional input goes by its name. So does a weight, which PyTorch may take second.
+        by_name = {
+            one.name: slot
+            for one in op.inputs
+            for slot in slots
+            if slot.name == one.name
+            and (one.is_optional and slot.default is None or one.name == "weight")
+        }
+        options = [one for one in slots if one.name in OPTION_NAMES]
+        rest = [one for one in slots if one.name not in {*by_name, *OPTION_NAMES}]
         self._slots = []
         for one in op.inputs:
-            if one.is_optional and one.name in by_name:
+            if one.name in by_name:
                 self._slots.append(by_name[one.name])
             elif rest and not (self._is_apply and one.announced_by and rest[0].default is None):
                 self._slots.append(rest.pop(0))
@@ -138,7 +150,7 @@ class Signature:
         name = name_of(self.function)
         if missing := [one.name for one in op.inputs[len(self._slots) :] if not one.is_optional]:
             raise TypeError(f"{name} has no parameter for {missing[0]}; the op is {op.usage()}")
-        if unknown := [one.name for one in rest if one.default is one.empty]:
+        if unknown := [one.name for one in rest + options if one.default is one.empty]:
             raise TypeError(
                 f"{name} needs {unknown[0]}, and the op is {op.usage()}; "
                 f"fix its value in a lambda, or with functools.partial({name}, {unknown[0]}=...)"
