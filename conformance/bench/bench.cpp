@@ -245,6 +245,7 @@ class Bench {
 };
 
 Selection with_defaults(const Catalogue& catalogue, Selection selection) {
+  if (!selection.workload.empty()) return selection;
   if (selection.dtypes.empty()) selection.dtypes = {DType::f32};
   if (!selection.ops.empty()) return selection;
   for (const Op& op : catalogue) {

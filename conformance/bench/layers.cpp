@@ -95,6 +95,9 @@ std::vector<TimedCase> timed_cases(const SelectedOp& selected, std::uint64_t see
   const Op& op = *selected.op;
   if (op.reader) throw InputError(op.name + " reads files, and so has no shape to time");
   std::vector<TimedCase> cases;
+  for (const auto& [number, plan] : selected.pins.calls)
+    cases.push_back({plan.to_case(), "call " + std::to_string(number) + ": " + layer_text(plan)});
+  if (!cases.empty()) return cases;
   for (const Attributes& pinned : combinations(selected.pins)) {
     for (Layer layer : layers_of(selected)) {
       for (const auto& [name, value] : pinned) layer.attributes.set(name, value);

@@ -69,8 +69,8 @@ std::shared_ptr<const Op> op_of_folder(const fs::path& folder, const std::string
   const auto graph = with_context(path.string(), [&] {
     return std::make_shared<const graph::Graph>(graph::parse_graph(text));
   });
-  return std::make_shared<const Op>(
-      op_like(name, *dtype, *graph, [own = graph](auto&&...) { return own; }));
+  return std::make_shared<const Op>(op_like(
+      name, *dtype, *graph, [graph](auto&&...) -> const auto& { return graph; }));
 }
 
 CaseFile parse_case_file(const Catalogue& catalogue, const Json& json, const fs::path& folder) {

@@ -28,7 +28,8 @@ void CaseSource::declare(const Op& op, const Declaration& declaration) {
 }
 
 void CaseSource::prepare(std::int64_t index, const IsTaken& is_taken) {
-  if (index >= kSurveyedCases) std::call_once(has_learnt_, [&] { learn(is_taken); });
+  if (index >= kSurveyedCases && generator_.call_count() == 0)
+    std::call_once(has_learnt_, [&] { learn(is_taken); });
 }
 
 void CaseSource::note(std::int64_t index, bool was_taken) {
@@ -62,8 +63,9 @@ void CaseSource::learn(const IsTaken& is_taken) {
   }
 }
 
+// A workload's cases stay like its calls.
 bool CaseSource::is_fitted(std::int64_t index) const {
-  return index >= generator_.call_count() && (fitted_ || (index >= kSurveyedCases && learnt_)) &&
+  return generator_.call_count() == 0 && (fitted_ || (index >= kSurveyedCases && learnt_)) &&
          index % kCasesForEachUnfitted != kCasesForEachUnfitted - 1;
 }
 

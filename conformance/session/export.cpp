@@ -23,8 +23,12 @@ Plan draw_valid(const Generator& generator, std::int64_t& index) {
 Exported export_cases(const Catalogue& catalogue, const RunOptions& options,
                       const std::filesystem::path& folder) {
   const std::vector<SelectedOp> selected_ops = select(catalogue, options.selection);
-  const std::int64_t each = options.cases.value_or(kDefaultExportedCases);
-  Exported exported{each * std::ssize(selected_ops), std::ssize(selected_ops)};
+  const auto count_of = [&](std::int64_t calls) {
+    return calls == 0 ? options.cases.value_or(kDefaultExportedCases)
+                      : calls * options.cases.value_or(1);
+  };
+  Exported exported{0, std::ssize(selected_ops)};
+  for (const SelectedOp& one : selected_ops) exported.cases += count_of(std::ssize(one.pins.calls));
   if (exported.cases > kMostExportedCases) {
     throw InputError(fmt::format("an export holds at most {} cases, and this one would have {}",
                                  kMostExportedCases, exported.cases));
@@ -38,7 +42,7 @@ Exported export_cases(const Catalogue& catalogue, const RunOptions& options,
   NewFolder destination(folder);
   Manifest manifest;
   for (const Generator& generator : generators) {
-    for (std::int64_t number = 1, index = 0; number <= each; ++number) {
+    for (std::int64_t number = 1, index = 0; number <= count_of(generator.call_count()); ++number) {
       if (options.stop != nullptr && *options.stop) throw Interrupted();
       const Plan plan = draw_valid(generator, index);
       const Case description = plan.to_case();

@@ -38,6 +38,7 @@ struct Matrix : Grid {
   Element& operator()(std::size_t row, std::size_t column) const {
     return data[rows[row] + columns[column]];
   }
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): it keeps the data.
   Matrix transposed() const { return {Grid::transposed(), data}; }
 };
 

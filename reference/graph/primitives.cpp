@@ -98,7 +98,7 @@ void apply_pair(Primitive primitive, const Real* a, const Real* b, std::int64_t 
         return x == 0.0 ? pow(x, y) : unless_overflowed<Real>(pow(x, y), x + y);
       });
     case Primitive::maximum:
-      return map([](const Real& x, const Real& y) { return x >= y || !(x <= x) ? x : y; });
+      return map([](const Real& x, const Real& y) { return x >= y || is_unordered(x) ? x : y; });
     case Primitive::equal:
     case Primitive::near:
       return map([](const Real& x, const Real& y) { return x == y ? 1.0 : 0.0; });
@@ -259,7 +259,7 @@ void compute_reduction(const Node& node, const Buffers<Real>& buffers, const Buf
   if (node.primitive == Primitive::product) return add_products(node, buffers, result);
   const bool is_in_range = for_each_term(node, buffers, [=](std::int64_t offset, const Real& term) {
     Real& own = data[offset];
-    own = !takes_maxima ? own + term : term > own || !(term <= term) ? term : own;
+    own = !takes_maxima ? own + term : term > own || is_unordered(term) ? term : own;
   });
   if (!is_in_range) std::fill_n(data, node.size, Real(std::nan("")));
 }

@@ -7,6 +7,12 @@
 
 namespace gradgate::graph {
 
+// Whether it is NaN, in any type that compares.
+template <class Real>
+bool is_unordered(const Real& x) {
+  return !(x <= x);  // NOLINT(misc-redundant-expression)
+}
+
 template <class Real>
 using Buffers = std::vector<Buffer<Real>>;  // By node.
 
@@ -63,7 +69,7 @@ void sort_rows(const Buffer<Real>& keys, std::int64_t length, const Buffer<Real>
   for (std::int64_t start = 0; start < keys.size(); start += length) {
     for (std::int64_t place = 0; place < length; ++place) order[place] = start + place;
     std::ranges::sort(order, [&](std::int64_t a, std::int64_t b) {
-      const bool a_is_nan = !(keys[a] <= keys[a]), b_is_nan = !(keys[b] <= keys[b]);
+      const bool a_is_nan = is_unordered(keys[a]), b_is_nan = is_unordered(keys[b]);
       if (a_is_nan != b_is_nan) return b_is_nan;
       return keys[a] < keys[b] || (!(keys[b] < keys[a]) && before(a, b));
     });

@@ -280,22 +280,23 @@ TEST(Compositions, ComputeWhatTheirOperationsSay) {
     return composed_values([=](const Expressions& in) { return Expressions{formula(in[0])}; },
                            shape);
   };
-  EXPECT_THAT(of([](auto x) { return matmul(x, x.transpose()); }, {2, 2}),
+  EXPECT_THAT(of([](const auto& x) { return matmul(x, x.transpose()); }, {2, 2}),
               ElementsAre(14, 32, 32, 77));
-  EXPECT_THAT(of([](auto x) { return x.cumsum(0) - x.mean(-1); }, {2, 3}),
+  EXPECT_THAT(of([](const auto& x) { return x.cumsum(0) - x.mean(-1); }, {2, 3}),
               ElementsAre(-1, 0, 1, 0, 2, 4));
-  EXPECT_THAT(of([](auto x) { return concat(x.amax(1), x.slice(1, 0, 1), 1); }, {2, 2}),
+  EXPECT_THAT(of([](const auto& x) { return concat(x.amax(1), x.slice(1, 0, 1), 1); }, {2, 2}),
               ElementsAre(3, 1, 6, 4));
   EXPECT_THAT(of(
-                  [](auto x) {
+                  [](const auto& x) {
                     return where(Expression::iota(6) > 2, min(x.transpose().reshape({6}), 5), 0);
                   },
                   {6}),
               ElementsAre(0, 0, 0, 5, 3, 5));
-  EXPECT_THAT(of([](auto x) { return (0 * x).softmax(0).sum(1); }, {2, 1}), ElementsAre(1.5, 1.5));
-  EXPECT_THROW(of([](auto x) { return x + x.transpose(); }, {2, 3}), InputError);
-  EXPECT_THROW(of([](auto x) { return x.sum(2); }, {2, 3}), InputError);
-  EXPECT_THROW(of([](auto x) { return x; }, {6}), InputError);
+  EXPECT_THAT(of([](const auto& x) { return (0 * x).softmax(0).sum(1); }, {2, 1}),
+              ElementsAre(1.5, 1.5));
+  EXPECT_THROW(of([](const auto& x) { return x + x.transpose(); }, {2, 3}), InputError);
+  EXPECT_THROW(of([](const auto& x) { return x.sum(2); }, {2, 3}), InputError);
+  EXPECT_THROW(of([](const auto& x) { return x; }, {6}), InputError);
 }
 
 TEST(GraphFiles, AreRefusedWhereTheyWouldReadOutsideABuffer) {

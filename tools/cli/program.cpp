@@ -7,6 +7,7 @@
 #include "conformance/session/session.hpp"
 #include "reference/core/text.hpp"
 #include "tools/cli/commands.hpp"
+#include "tools/cli/config.hpp"
 #include "tools/cli/output.hpp"
 
 namespace gradgate {
@@ -140,6 +141,14 @@ void add_pin_options(CLI::App& command, Arguments& arguments) {
            "Pin an attribute; repeat a name to allow several values");
 }
 
+CLI::Option* add_workload_option(CLI::App& command, Arguments& arguments) {
+  return command
+      .add_option("--workload", arguments.workload,
+                  "Take the calls that this file lists; --cases is then for each call")
+      ->type_name("FILE")
+      ->excludes("--shape", "--attr");
+}
+
 void run_options(CLI::App& command, Arguments& arguments) {
   add_backend_option(command, arguments, "cpu");
   add_search_options(command, arguments);
@@ -155,11 +164,7 @@ void run_options(CLI::App& command, Arguments& arguments) {
                   "Run part I of N, counted from 1; `merge` joins the parts")
       ->type_name("I/N")
       ->excludes(update);
-  command
-      .add_option("--workload", arguments.workload,
-                  "Check the calls that this file lists, and cases like them; --cases is for each")
-      ->type_name("FILE")
-      ->excludes("--shape", "--attr", "--shard");
+  add_workload_option(command, arguments)->excludes("--shard");
   CLI::Option* input =
       add_list(command, "--input", arguments.inputs, "PATH",
                "Check on these files, not on generated cases; `explain OP` says which it takes")
@@ -190,6 +195,7 @@ void export_options(CLI::App& command, Arguments& arguments) {
   add_search_options(command, arguments);
   add_pin_options(command, arguments);
   add_constraint_options(command, arguments);
+  add_workload_option(command, arguments);
   add_memory_option(command, arguments);
   command.remove_option(command.get_option("--jobs"));
   command.get_option("--cases")->description("Cases for each op and type (default: 20)");
@@ -222,6 +228,7 @@ void bench_options(CLI::App& command, Arguments& arguments) {
   command.get_option("--dtype")->description("f64, f32, f16, bf16, ... (default: f32)");
   command.get_option("--attr")->description(
       "Pin an attribute; repeat a name to time several values");
+  add_workload_option(command, arguments);
   add_list(command, "--threads", arguments.thread_counts, "N", "The threads to use (default: 1)")
       ->delimiter(',');
   add_number(command, "--time", arguments.seconds, 0.001, 3600.0, "SECONDS",
@@ -301,10 +308,11 @@ int dispatch(const Suite& suite, int argument_count, const char* const* words) {
   app.set_version_flag("--version", "gradgate " GRADGATE_VERSION);
   app.footer(kExitStatuses);
   app.require_subcommand(1);
+  add_config_option(app);
   std::vector<std::string> names;
   for (const Command& command : kCommands) {
     if (suite.own_backend && command.needs_built_in_ops) continue;
-    command.add_options(*app.add_subcommand(command.name, command.help), arguments);
+    command.add_options(*app.add_subcommand(command.name, command.help)->fallthrough(), arguments);
     names.emplace_back(command.name);
   }
   if (argument_count < 2) {

@@ -41,7 +41,7 @@ gradgate_add_test(user_files SOURCES baseline_update_test.cpp user_files_test.cp
 gradgate_add_plugin(clocked SOURCES clocked_plugin.c DIRECTORY ${GRADGATE_TEST_DIRECTORY})
 gradgate_add_test(bench SOURCES bench_test.cpp LIBRARIES gradgate_command_test
                   DEPENDS gradgate gradgate_plugin_clocked)
-gradgate_add_test(own_files SOURCES own_files_test.cpp workload_test.cpp
+gradgate_add_test(own_files SOURCES config_test.cpp own_files_test.cpp workload_test.cpp
                   LIBRARIES gradgate_command_test DEPENDS gradgate)
 
 # The header beside it comes before today's.

@@ -46,6 +46,20 @@ TEST_F(Workloads, AreUncheckedWhereACallDoesNotRun) {
   EXPECT_TRUE(exits(run_calls(kConvolution, "--backend zoo:serial"), 3));
 }
 
+TEST_F(Workloads, ServeBenchAndExport) {
+  ASSERT_TRUE(exits(run_calls(kConvolution, "--cases 1"), 0));
+  EXPECT_TRUE(exits(gradgate("bench --workload calls.json --time 0.01"), 0, "H=19"));
+  EXPECT_TRUE(exits(gradgate("export --workload calls.json --out cases"), 0, "Exported 2 cases"));
+  EXPECT_TRUE(exits(shell("cat cases/gradgate-manifest.json"), 0, "x=f32/2x6x19x17/"));
+}
+
+TEST_F(Workloads, ThatAreShippedConformOnTheCpuBackend) {
+  for (const std::string name : {"resnet18", "llama"}) {
+    const std::string path = GRADGATE_SOURCE_DIRECTORY "/examples/workloads/" + name + ".json";
+    EXPECT_TRUE(exits(gradgate("run --cases 1 --workload " + shell_word(path)), 0)) << name;
+  }
+}
+
 TEST_F(Workloads, NameABadCall) {
   const auto second = [&](const std::string& call) { return run_calls(kConvolution + "," + call); };
   EXPECT_TRUE(

@@ -88,9 +88,11 @@ class ScreenedAttention {
   }
 
   void backward(const DoubleArray& dy, std::span<Output<Bounded<double>>> outputs) {
-    const std::array gradients = {DoubleArray(query_.size()), DoubleArray(key_.size()),
-                                  DoubleArray(value_.size())};
-    const std::array errors = gradients;
+    const auto zeros = [&] {
+      return std::array{DoubleArray(query_.size()), DoubleArray(key_.size()),
+                        DoubleArray(value_.size())};
+    };
+    const std::array gradients = zeros(), errors = zeros();
     const DoubleArray slopes(weights_.size()), slope_errors(weights_.size());
     const DoubleArray weighted_dy(dy.size());
     while (read_next_block()) {
