@@ -86,11 +86,14 @@ def test_each_input_of_a_reference_may_have_its_own_type():
     seen = set()
 
     def scaled(x, weight):
-        seen.add((x.dtype, weight.dtype))
         return (x * weight).to(x.dtype)
 
+    def kernel(x, weight):
+        seen.add((x.dtype, weight.dtype))
+        return scaled(x, weight)
+
     inputs, dtypes = (torch.randn(4, 8), torch.randn(8)), {"x": torch.bfloat16}
-    assert check(scaled, reference=scaled, inputs=inputs, dtypes=dtypes, cases=20)
+    assert check(kernel, reference=scaled, inputs=inputs, dtypes=dtypes, cases=20)
     assert seen == {(torch.bfloat16, torch.float32)}
 
 

@@ -369,7 +369,7 @@ def test_the_double_backward_of_a_catalogue_op_passes(op, function):
 
 def test_a_small_bias_in_bf16_is_seen_in_the_whole_tensor():
     pair = fused.PAIRS["swiglu_mlp"]
-    inputs = [one.bfloat16() for one in pair.inputs()]
+    inputs = [one.bfloat16() for one in (randn(32, 64), *pair.inputs()[1:])]
     assert check(pair.kernel, pair.reference, *inputs, fuzz=False)
     result = check(
         spoiled.with_scaled_outputs(pair.kernel, 1.02), pair.reference, *inputs, fuzz=False

@@ -229,22 +229,24 @@ void Perturbation::measure_sums(std::size_t index) {
   } else {
     struct Partial {
       double terms, total, squares, in_order;
-      double last, repeats;  // Runs of equal terms drift as a sum of them alone does.
+      float last;
+      std::uint32_t repeats;  // Runs of equal terms drift as a sum of them alone does.
     };
     const Buffer<Partial> partials(node.size, {});
     for_each_term(node, exact_, [data = partials.data()](std::int64_t offset, double term) {
       Partial& own = data[offset];
       own.total += term;
+      const auto rounded_term = static_cast<float>(term);
       own = {own.terms + 1,
              own.total,
              own.squares + term * term,
              own.in_order + own.total * own.total,
-             term,
-             own.repeats + (term == own.last && term != 0 ? 1 : 0)};
+             rounded_term,
+             own.repeats + (rounded_term == own.last && rounded_term != 0 ? 1 : 0)};
     });
     for (std::int64_t place = 0; place < node.size; ++place) {
       set(place, partials[place].terms, partials[place].squares, partials[place].in_order);
-      sizes.equal_terms = std::max(sizes.equal_terms, partials[place].repeats);
+      sizes.equal_terms = std::max<double>(sizes.equal_terms, partials[place].repeats);
     }
   }
   longest_sum_ = std::max(longest_sum_, static_cast<std::int64_t>(sizes.terms));
@@ -313,10 +315,11 @@ Roundings Perturbation::roundings_of(std::size_t index, const ErrorModel& model)
       sizes.absolute += scale * kTypicalShareOfFunctionError * model.transform_roundoff * largest /
                         std::sqrt(terms);
     }
-    // A kernel that rounds each step may store parts of the sum. Elsewhere, the roundings of the
-    // factors are as large.
+    // A kernel that rounds each step may store parts of the sum, and more of a longer one.
+    // Elsewhere, the roundings of the factors are as large.
+    constexpr double kTermsOfAWholeSplit = 256;
     if (model.roundoff > model.sum_roundoff && starts_from_exact(index))
-      sizes.of_sums += scale * model.roundoff / std::sqrt(terms);
+      sizes.of_sums += scale * model.roundoff / std::sqrt(std::max(terms, kTermsOfAWholeSplit));
     // Cut factors and truncated sums all err toward zero. The bound is eight times this size.
     constexpr double kShareOfWorst = 0.25;
     sizes.of_sums += scale * model.product_roundoff / std::sqrt(terms);
