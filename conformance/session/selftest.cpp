@@ -82,6 +82,8 @@ SelftestTotal selftest(const RunOptions& options, int seeds, const SelftestListe
       own.seed += round;
       own.investigates = round == 0;  // Later seeds show no triggers.
       try_members(members, own, [&](const ZooMember& member, const SelftestTrial& trial) {
+        if (trial.results.complete && trial.results.groups.empty() && !own.selection.dtypes.empty())
+          return true;  // It has none of those types.
         if (exit_status(trial.results) == kNotChecked) {
           const std::vector<std::string>& gaps = trial.results.unchecked;
           total.unfinished = gaps.empty() ? "interrupted" : gaps.front();

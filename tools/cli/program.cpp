@@ -272,6 +272,8 @@ void explain_options(CLI::App& command, Arguments& arguments) {
 
 void selftest_options(CLI::App& command, Arguments& arguments) {
   add_search_options(command, arguments);
+  add_list(command, "--dtype", arguments.dtypes, "T", "Only these types (default: all)")
+      ->delimiter(',');
   add_number(command, "--seeds", arguments.seeds, 1, 100000, "N",
              "Repeat on N seeds, from --seed on");
 }

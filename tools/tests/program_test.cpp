@@ -179,6 +179,11 @@ TEST_F(Program, ExplainsEveryOp) {
   for (const Signature& op : signatures()) expect_status("explain " + op.name, 0, op.name);
 }
 
+TEST_F(Program, SelftestKeepsToTheTypesThatAreNamed) {
+  expect_status("selftest --op linear --dtype bf16 --level quick --cases 20", 1,
+                "MISSED  cut_tf32");
+}
+
 TEST_F(Program, SelftestCatchesEveryFaultAndAccusesNoHonestKernel) {
   const CommandResult run = gradgate("selftest");
   EXPECT_EQ(run.status, 0) << run.output;
