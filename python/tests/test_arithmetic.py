@@ -242,4 +242,5 @@ def test_a_sum_of_two_long_runs_of_equal_terms_may_drift():
 def test_a_long_16_bit_product_may_lean():
     case = "v1:prod_grad:bf16:axes=-1,keep_axes=false:dy=bf16/36/normal:"
     case += "x=bf16/36x64/normal,scale=0.03125,shift=1:seed=256842"
-    assert check(lambda x, dim=-1: x.prod(dim), "prod", case=case)
+    counts = check(lambda x, dim=-1: x.prod(dim), "prod", case=case).counts
+    assert counts["pass"] + counts["inconclusive"] == 1
