@@ -79,6 +79,11 @@ class Backend(Protocol):
         """NotImplementedError declines the call, and any other exception refuses it."""
 
 
+def dtype_name(dtype: Any) -> str:
+    """Of a framework's type, or of its name."""
+    return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
+
+
 def decline_if(condition: object, reason: str) -> None:
     if condition:
         raise NotImplementedError(reason)

@@ -11,7 +11,7 @@ from ._constraints import shape_constraints
 from ._findings import read_result
 from ._frameworks import open_framework
 from ._function import CheckedFunction
-from ._isolation import CallLost, Runner, runner_of
+from ._isolation import TIMEOUTS_TO_WARM_UP, CallLost, Runner, runner_of
 from ._modes import TRAINING
 from ._options import Options
 from ._outputs import Matcher
@@ -59,14 +59,15 @@ def check_op(
         runner = stack.enter_context(runner_of(checked, options.isolate))
         common = options.task(crash_log)
         doubts: dict[str, str] = {}
+        outcome = None
         try:
             if len(described.outputs) > 1 and not described.is_exact:
                 for some in [dtypes] if "=" in "".join(dtypes) else ([one] for one in dtypes):
                     doubts = match_outputs(checked, runner, some, takes, common) | doubts
         except Spoilt as spoilt:
             (outcome,) = spoilt.args
-        else:
-            common["replay"] = replay_arguments(checked, framework, attributes, options)
+        common["replay"] = replay = replay_arguments(checked, framework, attributes, options)
+        if outcome is None:
             common["time"] = options.seconds_left()
             engine.send(
                 "task", common | task(checked) | selection(checked, options.order, dtypes, takes)
@@ -76,7 +77,6 @@ def check_op(
                 runner,
                 lambda query: checked.second_order.record(query.attributes, query.types),
             )
-    replay = replay_arguments(checked, framework, attributes, options)
     return read_result(
         outcome, checked, replay, doubts, notes_of(runner), options.case is not None
     ), checked.first_error
@@ -199,7 +199,9 @@ def match_outputs(
             passed_over = passed_over + 1 if is_large else 0
             if not 0 < passed_over <= MOST_PASSED_OVER:
                 matcher = matchers.get(frame.dtype) or Matcher(op.outputs[1:])
-                matcher, mode = runner.call(compare, frame, arena, matcher, timeout=6 * timeout)
+                matcher, mode = runner.call(
+                    compare, frame, arena, matcher, timeout=TIMEOUTS_TO_WARM_UP * timeout
+                )
                 if isinstance(mode, dict):
                     runner.restart(is_spoilt=True)
                     if runner.has_spoilt_process:

@@ -24,6 +24,7 @@ from ._call import death_text
 from ._subject import Subject
 
 LONGEST_START = 120  # In seconds.
+TIMEOUTS_TO_WARM_UP = 6  # For a call that may load or compile, as in conformance/checks.
 FORKING_PROGRAM = f"import sys, {__name__} as own; own.fork_on_request(*sys.argv[1:])"
 
 

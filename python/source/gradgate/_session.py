@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Mapping
 from typing import Any
 
 from . import _call, _engine, _options, _wire
+from ._call import dtype_name
 from ._isolation import CallLost, Runner
 from ._progress import ProgressLine
 
@@ -17,10 +18,6 @@ def standard_error() -> Any:
         return os.fdopen(os.dup(_options.host.standard_error), "wb")
     except OSError:
         return open(os.devnull, "wb")
-
-
-def dtype_name(dtype: Any) -> str:
-    return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
 
 
 def dtypes_of(dtypes: Any, case: str | None = None) -> list[str]:

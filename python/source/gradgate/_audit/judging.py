@@ -11,13 +11,12 @@ from typing import Any
 
 import torch
 
-from .._call import exception_text
+from .._call import dtype_name, exception_text
 from .._findings import MOST_FINDINGS_SHOWN, finding_text
 from .._options import Options
 from .._progress import ProgressLine
 from .._reference.session import RealCall, check_against
 from .._results import AuditedCall, CheckResult
-from .._session import dtype_name
 from .watching import RecordedCall
 
 VERDICTS = "fail", "imprecise", "pass", "unjudged"

@@ -47,8 +47,8 @@ class Kept:
         wants_gradient = tensor.requires_grad and torch.is_grad_enabled()
         return Kept(memory, tuple(tensor.shape), tensor.stride(), tensor.device, wants_gradient)
 
-    def tensor(self) -> Any:
-        own = self.memory.to(self.device).as_strided(self.shape, self.strides)
+    def tensor(self, device: Any = None) -> Any:
+        own = self.memory.to(device or self.device).as_strided(self.shape, self.strides)
         return own.detach().requires_grad_(self.requires_grad)
 
 
@@ -67,8 +67,11 @@ class RecordedCall:
     outputs: dict[Keys, Any] = field(default_factory=dict)  # On the meta device.
     upstreams: dict[Keys, Kept] = field(default_factory=dict)
 
-    def restored_arguments(self) -> Any:
-        return replaced(self.arguments, {keys: one.tensor() for keys, one in self.tensors.items()})
+    def restored_arguments(self, device: Any = None) -> Any:
+        """By default each tensor goes back to its own device."""
+        return replaced(
+            self.arguments, {keys: one.tensor(device) for keys, one in self.tensors.items()}
+        )
 
 
 def is_real(value: Any) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from .._session import dtype_name
+from .._call import dtype_name
 from .watching import RecordedCall
 
 # An op, its inputs and its attributes. Each translation has the parameters of PyTorch's function.
@@ -129,7 +129,7 @@ TRANSLATIONS: dict[str, Translation] = {
 
 
 def text_of(call: RecordedCall) -> str:
-    args, kwargs = call.restored_arguments()
+    args, kwargs = call.restored_arguments("meta")  # Only shapes and types are read.
     op, inputs, attributes = TRANSLATIONS[call.op.strip("_")](*args, **kwargs)
     shapes = {
         name: list(one.shape) if torch.is_tensor(one) else []

@@ -6,7 +6,7 @@ import numpy
 import torch
 from numpy.typing import NDArray
 
-from .._call import Call, Operand, decline_if, is_sticky
+from .._call import Call, Operand, decline_if, dtype_name, is_sticky
 from .._modes import INFERENCE, NO_GRAD, TRAINING
 from . import Framework, Function, pytorch_compiler
 from .pytorch_allocations import GuardedAllocations
@@ -82,7 +82,7 @@ def strided(values, strides, offset):
                 buffer.copy_(tensor.detach().as_strided(buffer.shape, (1,), 0))
 
     def dtype_of(self, value: Any) -> str | None:
-        return str(value.dtype).removeprefix("torch.") if torch.is_tensor(value) else None
+        return dtype_name(value.dtype) if torch.is_tensor(value) else None
 
     def copy(self, result: Any, operand: Operand) -> None:
         view(operand, whole_buffer(operand)).copy_(result.detach().to_dense())

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from .._call import dtype_name
+
 UNWRITTEN = {
     *("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided")
 }
@@ -105,7 +107,7 @@ class GuardedAllocations(TorchDispatchMode):  # type: ignore[misc,unused-ignore]
         guarded = tensor.new_empty(0).set_(storage, 0, tensor.shape, tensor.stride())
         if maker in FILLED:
             guarded.copy_(tensor)
-        kind = f"{str(tensor.dtype).removeprefix('torch.')} {list(tensor.shape)}"
+        kind = f"{dtype_name(tensor.dtype)} {list(tensor.shape)}"
         self._release_down_to(MOST_HELD)
         self._held.append(Allocation(whole, size, f"the {kind} from {maker}", storage.data_ptr()))
         self._held_bytes += length

@@ -12,9 +12,9 @@ import numpy
 import torch
 from torch.nn.utils.stateless import _reparametrize_module
 
+from .._call import dtype_name
 from .._nesting import Keys, holds, leaves_of, replaced
 from .._problems import is_jax_array
-from .._session import dtype_name
 from .._wire import REAL_TYPES
 
 LARGEST_RANK = 8
@@ -26,7 +26,7 @@ TYPES = (*REAL_TYPES, *FP8_TYPES, *WHOLE_TYPES)
 
 
 def dtype_of(tensor: Any) -> str:
-    return str(tensor.dtype).removeprefix("torch.")
+    return dtype_name(tensor.dtype)
 
 
 def is_array(value: Any) -> bool:

@@ -9,14 +9,15 @@ from typing import Any
 import torch
 
 from .. import _engine
+from .._call import dtype_name
 from .._constraints import shape_constraints
 from .._findings import StoredInput, finding_of, overwrite_advice, result_of
 from .._frameworks import open_framework
-from .._isolation import CallLost, runner_of
+from .._isolation import TIMEOUTS_TO_WARM_UP, CallLost, runner_of
 from .._nesting import Keys
 from .._options import Options
 from .._results import CheckResult, Finding
-from .._session import converse, dtype_name, dtypes_of, notes_of, standard_error
+from .._session import converse, dtypes_of, notes_of, standard_error
 from .._signature import name_of
 from .example import Example, Input, drawn_arguments, dtype_of
 from .kernel import Kernel
@@ -98,7 +99,9 @@ def drop_missing_gradients(
         return
     with runner_of(kernel, options.isolate) as runner:
         try:
-            given = runner.call(Kernel.given_gradients, timeout=6 * options.timeout)
+            given = runner.call(
+                Kernel.given_gradients, timeout=TIMEOUTS_TO_WARM_UP * options.timeout
+            )
         except CallLost:
             given = []
     for place in sorted(optional.keys() - given):

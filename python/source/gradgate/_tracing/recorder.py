@@ -17,6 +17,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from .._call import dtype_name
 from . import layers  # noqa: F401  Importing it registers every lowering.
 from .graph import LOWERINGS, Graph, UnsupportedReference, Value
 from .pointwise import truncated
@@ -48,10 +49,6 @@ ASSERTIONS = {
 }
 CASTS = {"_to_copy", "copy", "convert_element_type"}
 NARROW_INTEGERS = {torch.uint8: (0, 256), torch.int8: (-128, 256), torch.int16: (-32768, 65536)}
-
-
-def dtype_name(dtype: Any) -> str:
-    return str(dtype).removeprefix("torch.")
 
 
 @functools.cache
