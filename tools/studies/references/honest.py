@@ -1,6 +1,6 @@
 """Counts the verdicts on fused.py's honest kernels. None should fail.
 
-python tools/studies/references/honest.py [--cases N] [--dtype TYPE] [--seed N] [NAME ...]
+python tools/studies/references/honest.py [--cases N] [--dtype T] [--seed N] [--device D] [NAME ...]
 """
 
 import argparse
@@ -18,7 +18,9 @@ def main() -> None:
     parser.add_argument("--cases", type=int, help="for each direction")
     parser.add_argument("--dtype", default="float32")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--device", default="cpu")
     given = parser.parse_args()
+    torch.set_default_device(given.device)
     torch.set_num_threads(1)
     tally: collections.Counter[str] = collections.Counter()
     for name in given.names:

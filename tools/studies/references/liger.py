@@ -160,6 +160,9 @@ def main() -> None:
     parser.add_argument("names", nargs="*")
     parser.add_argument("--prelude")
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--dtype", default="float32")
+    parser.add_argument("--functions", default="accurate")
+    parser.add_argument("--time", type=float, help="for each")
     parser.add_argument("--level", default="standard")
     parser.add_argument("--rows", type=int, help="the most, since the interpreter is slow on each")
     given = parser.parse_args()
@@ -169,11 +172,9 @@ def main() -> None:
     torch.set_default_device(given.device)
     torch.manual_seed(0)
     liger = importlib.import_module("liger_kernel.transformers.functional")
-    for name, run in checks(
-        liger,
-        functools.partial(gradgate.check, level=given.level, raise_exception=False),
-        given.rows,
-    ).items():
+    options = {name: getattr(given, name) for name in ("level", "functions", "time")}
+    check = functools.partial(gradgate.check, dtypes=given.dtype, raise_exception=False, **options)
+    for name, run in checks(liger, check, given.rows).items():
         if not given.names or name in given.names:
             start = time.perf_counter()
             result = run()

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from .._call import Call, decline_if
+from .._stopwatch import Clock, wall_clock
 
 # It takes the attributes, and then the op's inputs. One that is left out has shape [0].
 Kernel = Callable[..., Any]
@@ -51,11 +52,9 @@ def takes_output(kernel: Kernel) -> Kernel:
     return backward
 
 
-def results_of(
-    call: Call, kernel: Callable[[], Any], wait: Callable[[], None] | None = None
-) -> Any:
+def results_of(call: Call, kernel: Callable[[], Any], clock: Clock = wall_clock) -> Any:
     """A kernel that must first set something up gives a function, and then only that is timed."""
     results = kernel()
     if not callable(results) and not call.stopwatch.repeats:
         return results
-    return call.stopwatch.measure(results if callable(results) else kernel, wait)
+    return call.stopwatch.measure(results if callable(results) else kernel, clock)

@@ -16,6 +16,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from .._call import Call, Declaration, WrongTypeError, decline_if, exception_text
 from .._frameworks.pytorch import Tensors
+from .._stopwatch import Clock, wall_clock
 from . import (
     DEVICE_COPY,
     GRAD,
@@ -31,6 +32,7 @@ from . import (
 )
 from . import pytorch_normalisation as normalisation
 from . import pytorch_quantization as quantization
+from .pytorch_clock import EventClock
 
 aten = torch.ops.aten
 
@@ -292,6 +294,9 @@ class Adapter:
         self._alone = ALONE | normalisation.batch_norm_kernels(batch_norm)
         self._tensors = Tensors(device)
         self.description = self._tensors.description
+        self._clock: Clock = functools.partial(wall_clock, wait=self._tensors.wait)
+        if self._tensors.device.type == "cuda":
+            self._clock = EventClock(self._tensors.device)
         warnings.simplefilter("ignore")
 
     def declare(self, op: str, dtype: str) -> Declaration | None:
@@ -339,7 +344,7 @@ class Adapter:
             kernel = functools.partial(
                 self._alone.get(call.op) or FORWARDS[call.op], given, *inputs
             )
-        results = results_of(call, kernel, self._tensors.wait)
+        results = results_of(call, kernel, self._clock)
         listed = [results] if torch.is_tensor(results) else results
         for result, output in zip(listed, call.outputs, strict=False):
             if result is not None:
