@@ -1,7 +1,7 @@
 # The Python package's engine, and the adapters that the program runs for the frameworks.
 
 add_executable(gradgate-python-engine
-               engine/autograd.cpp engine/check.cpp engine/files.cpp engine/gradcheck.cpp engine/main.cpp
+               engine/check.cpp engine/files.cpp engine/gradcheck.cpp engine/main.cpp
                engine/modes.cpp engine/narrowing.cpp engine/example_axes.cpp
                engine/example_values.cpp engine/reference_check.cpp engine/second_order.cpp)
 gradgate_batch(gradgate-python-engine 5)
@@ -21,8 +21,8 @@ install(DIRECTORY source/ DESTINATION lib/gradgate/python COMPONENT runtime
 if(GRADGATE_TESTS)
   set(tests ${CMAKE_CURRENT_SOURCE_DIR}/tests)
   set(names accidents arithmetic audit check check_modes compile_and_time constraints examples
-            findings gradcheck gradcheck_nesting numpy_and_jax pytest_plugin quantization reference
-            signatures tracing worker)
+            findings fused_ops gradcheck gradcheck_nesting numpy_and_jax pytest_plugin quantization reference
+            schema signatures tracing worker)
   foreach(name IN LISTS names)
     add_test(NAME python.${name} COMMAND ${tests}/run ${PROJECT_BINARY_DIR} ${tests}/test_${name}.py)
   endforeach()

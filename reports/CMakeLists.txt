@@ -10,7 +10,8 @@ add_custom_command(OUTPUT html_assets.cpp
                    VERBATIM)
 
 add_library(gradgate_reports STATIC
-            html/findings.cpp html/matrix.cpp html/page.cpp html/speed.cpp html/summary.cpp
+            html/coverage.cpp html/findings.cpp html/matrix.cpp html/page.cpp html/speed.cpp
+            html/summary.cpp
             html_assets.cpp changes.cpp junit.cpp markdown.cpp speed.cpp
             terminal.cpp wording.cpp)
 gradgate_batch(gradgate_reports 12)

@@ -120,6 +120,7 @@ std::string markdown_report(const Results& results) {
   if (results.seed) {
     text += fmt::format(" (level {}, seed {})", inline_text(results.level), *results.seed);
   }
+  if (!results.started.empty()) text += ", begun " + inline_text(results.started);
   text += "\n" + backend_rows(results) + speed_text(results);
 
   std::vector<std::string> unclaimed;

@@ -35,7 +35,8 @@ std::string mismatch_text(const Finding& finding, const Evidence& evidence) {
   text += ": got " + element_text(worst.got, finding.dtype) + ", expected " +
           element_text(worst.expected, finding.dtype);
   if (worst.bound_kind == "exact") return text + ", bound 0";
-  text += fmt::format(", bound {:.3g}", worst.bound);
+  text += fmt::format(", {} {:.3g}", worst.bound_kind == "expected" ? "expected bound" : "limit",
+                      worst.bound);
   const double share = std::fabs(worst.got - worst.expected) / worst.bound;
   return std::isfinite(share) ? text + fmt::format(" (off by {:.3g} times that)", share) : text;
 }

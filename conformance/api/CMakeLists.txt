@@ -9,7 +9,7 @@ target_compile_features(gradgate_adapter PUBLIC cxx_std_20)
 
 add_subdirectory(own_op)
 
-gradgate_add_test(adapter SOURCES tests/adapter_test.cpp LIBRARIES gradgate_adapter
-                  DEPENDS gradgate_plugin_zoo)
+gradgate_add_test(adapter SOURCES tests/adapter_test.cpp tests/conventions_test.cpp
+                  LIBRARIES gradgate_adapter DEPENDS gradgate_plugin_zoo)
 gradgate_add_test(main_path SOURCES tests/main_path_test.cpp
                   LIBRARIES gradgate_adapter gradgate_conformance)

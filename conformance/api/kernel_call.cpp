@@ -26,6 +26,11 @@ const gradgate_attribute& attribute(const gradgate_call& call, std::string_view 
 
 }  // namespace
 
+bool KernelCall::wants(std::string_view output) const {
+  const auto& operand = named<gradgate_operand>({call_.outputs, call_.output_count}, output);
+  return (operand.flags & GRADGATE_OPERAND_UNWANTED) == 0;
+}
+
 bool KernelCall::boolean(std::string_view name) const {
   return attribute(call_, name, GRADGATE_ATTRIBUTE_BOOLEAN).integer != 0;
 }

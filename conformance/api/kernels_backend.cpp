@@ -43,6 +43,7 @@ gradgate_status declare(void* state, const char* op, gradgate_dtype dtype,
   declaration->shapes = kernel->shapes.c_str();
   declaration->sizes = kernel->sizes.c_str();
   declaration->attributes = kernel->attributes.c_str();
+  declaration->conventions = kernel->conventions.c_str();
   return GRADGATE_OK;
 }
 

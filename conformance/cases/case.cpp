@@ -196,7 +196,7 @@ void validate(const Case& description) {
   for (std::size_t index = 0; index < op.inputs.size(); ++index) {
     const CaseInput& input = description.inputs[index];
     with_context(op.inputs[index].name, [&] {
-      require_kind(input.type, op.inputs[index].is_list);
+      require_kind(input.type, op.inputs[index].holds_list(description.attributes));
       validate_layout(input.type.shape, input.layout, true);
     });
   }
@@ -204,7 +204,7 @@ void validate(const Case& description) {
     const CaseOutput& output = description.outputs[index];
     const OperandRule& rule = op.outputs[index];
     with_context(rule.name, [&] {
-      if (!rule.is_made) require_kind(output.type, rule.is_list);
+      if (!rule.is_made) require_kind(output.type, rule.holds_list(description.attributes));
       validate_layout(output.type.shape, output.layout, false);
       if (!output.in_place) return;
       if (rule.may_overwrite.empty()) throw InputError("cannot be computed in place");

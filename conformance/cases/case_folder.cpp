@@ -372,7 +372,8 @@ void write_case_folder(const fs::path& folder, const CaseFolder& contents) {
     if (is_recorded) {
       entry = Entry::write(folder, rule.name, *contents.outputs[index]);
     } else {
-      if (contents.is_exported && output.type.is_defined) entry = Entry::awaiting(rule);
+      if (contents.is_exported && output.type.is_defined)
+        entry = Entry::awaiting(rule.name, rule.is_list || output.type.items);
       if (!rule.is_made) entry.state(output.type);
     }
     if (rule.is_made && !entry.has_data()) continue;

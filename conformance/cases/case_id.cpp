@@ -50,6 +50,18 @@ std::string attributes_text(const Attributes& attributes) {
   return join(parts, ",");
 }
 
+// Without the defaults of opt-in attributes, so that adding one changes no id.
+Attributes stated_attributes(const Case& description) {
+  Attributes stated;
+  for (const auto& [name, value] : description.attributes) {
+    const auto& rules = description.op->attributes;
+    const auto rule = std::ranges::find(rules, name, &AttributeRule::name);
+    if (rule == rules.end() || !rule->is_opt_in || !is_same_value(value, rule->default_value))
+      stated.set(name, value);
+  }
+  return stated;
+}
+
 std::string content_text(const Content& content) {
   Attributes all = content.settings;
   for (const auto& [name, extent] : content.extents) all.set(name, extent);
@@ -178,7 +190,7 @@ void parse_inputs(Fields& fields, Case& result) {
   for (const OperandRule& rule : result.op->inputs) {
     const std::string_view text = fields.require(rule.name);
     with_context(rule.name, [&] {
-      const OperandText operand = parse_operand(text, rule.is_list);
+      const OperandText operand = parse_operand(text, rule.holds_list(result.attributes));
       if (!operand.last_part) throw InputError("has no recipe");
       result.inputs.push_back({operand.type, operand.layout, Recipe::parse(*operand.last_part)});
     });
@@ -202,7 +214,8 @@ void parse_outputs(Fields& fields, Case& result) {
       continue;
     }
     with_context(name, [&] {
-      const OperandText operand = parse_operand(*text, op.outputs[index].is_list);
+      const OperandText operand =
+          parse_operand(*text, op.outputs[index].holds_list(result.attributes));
       if (operand.last_part && *operand.last_part != "in_place") {
         throw InputError("unexpected " + quote(*operand.last_part));
       }
@@ -270,7 +283,7 @@ void add_operand_fields(const Case& description, std::vector<std::string>& field
 std::string case_id(const Case& description) {
   std::vector<std::string> fields = {std::string(kVersion), description.op->name,
                                      name_of(description.dtype),
-                                     attributes_text(description.attributes)};
+                                     attributes_text(stated_attributes(description))};
   if (description.is_invalid) fields.emplace_back("invalid");
   if (description.content) {
     fields.push_back(content_text(*description.content));

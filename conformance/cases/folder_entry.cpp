@@ -55,8 +55,8 @@ Entry Entry::parse(const Json& json) {
   return entry;
 }
 
-Entry Entry::awaiting(const OperandRule& output) {
-  return output.is_list ? Entry{.list_folder = output.name} : Entry{output.name + ".npy"};
+Entry Entry::awaiting(const std::string& output, bool is_list) {
+  return is_list ? Entry{.list_folder = output} : Entry{output + ".npy"};
 }
 
 Entry Entry::write(const std::filesystem::path& folder, const std::string& name,

@@ -31,7 +31,8 @@ struct Entry {
   bool in_place = false;
 
   static Entry parse(const Json& json);
-  static Entry awaiting(const OperandRule& output);  // Names what a runner is to write.
+  static Entry awaiting(const std::string& output,
+                        bool is_list);  // Names what a runner is to write.
   static Entry write(const std::filesystem::path& folder, const std::string& name,
                      const Tensor& tensor);
 

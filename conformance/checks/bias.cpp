@@ -94,7 +94,7 @@ std::vector<Leaning> leanings_of(const Trial& trial, const RecordedOutputs& outp
 }  // namespace
 
 bool may_hide_a_bias(const Case& description, const Outcome& outcome, const Liberties& liberties) {
-  if (outcome.arithmetic == Arithmetic::stepwise) return true;
+  if (outcome.arithmetic == Arithmetic::stepwise) return !description.op->computes_positions;
   // The wide bounds of products are as loose, where they let a kernel store an intermediate.
   const bool may_lean = liberties.fp8_sums || liberties.fast_functions ||
                         liberties.relative_error > 0 || liberties.absolute_error > 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "conformance/checks/accumulation.hpp"
 #include "conformance/checks/bias.hpp"
 #include "conformance/checks/gradient.hpp"
 #include "conformance/checks/judge.hpp"
@@ -194,11 +195,42 @@ void Timeouts::note(const Execution& execution) {
   }
 }
 
+const Checker::Terms& Checker::terms_of(const Op& op, DType dtype) {
+  const auto found = terms_.find({&op, dtype});
+  if (found != terms_.end()) return found->second;
+  Terms terms{backend_->declare(op.name, dtype)};
+  if (terms.declaration) {
+    terms.conventions = with_context("the backend's conventions for " + op.name, [&] {
+      return Conventions(catalogue_, op, terms.declaration->conventions);
+    });
+    terms.declaration->takes.is_dense_only |= terms.conventions.fixes_layouts();
+  }
+  return terms_[{&op, dtype}] = std::move(terms);
+}
+
 const std::optional<Declaration>& Checker::declaration(const Op& op, DType dtype) {
-  const auto found = declarations_.find({&op, dtype});
-  if (found != declarations_.end()) return found->second;
-  std::optional<Declaration> declared = backend_->declare(op.name, dtype);
-  return declarations_[{&op, dtype}] = declared;
+  return terms_of(op, dtype).declaration;
+}
+
+std::string Checker::obstacle(const Case& description) {
+  const std::optional<Declaration>& declared = declaration(*description.op, description.dtype);
+  if (!declared) return "the backend does not have this op in this type";
+  if (!declared->works_in_place &&
+      std::ranges::any_of(description.outputs, &CaseOutput::in_place)) {
+    return "the backend does not declare that it works in place";
+  }
+  if (!declared->takes_mixed_types && mixes_types(description.attributes)) {
+    return "the backend does not declare that it takes mixed types";
+  }
+  for (const AttributeRule& rule : description.op->attributes) {
+    // A Python function's parameters say which attributes it takes.
+    if (rule.is_opt_in && !gate_.is_for_python &&
+        !is_same_value(description.attributes.at(rule.name), rule.default_value) &&
+        declared->takes.attributes.find(rule.name) == std::string::npos) {
+      return "the backend does not name " + rule.name + " among the attributes that it declares";
+    }
+  }
+  return conventions(description).obstacle(description, gate_.memory_limit);
 }
 
 Liberties Checker::liberties(const Op& op, DType dtype) {
@@ -219,16 +251,25 @@ bool Checker::may_vary(const Case& description) {
          (op.is_random && op.is_random(description.attributes));
 }
 
-Execution Checker::call(const Trial& trial, Frame& frame, Poison poison, Timeouts& timeouts,
+// A backward gets what a right forward would have saved, so that it is not blamed for a wrong one.
+std::optional<Tensor> Checker::saved_input(const Trial& trial) {
+  if (!trial.description.op->gradient) return std::nullopt;
+  const std::optional<Trial> saving = conventions(trial.description).saved_trial(trial);
+  return saving ? std::optional(std::move(right_outputs(*saving, {})[0])) : std::nullopt;
+}
+
+Execution Checker::call(const Trial& trial, Frame& frame, Preset preset, Timeouts& timeouts,
                         const Execution& earlier) {
+  const std::optional<Tensor> saved = saved_input(trial);
+  preset.saved = saved ? &*saved : nullptr;
   const double seconds = timeouts.seconds(gate_, trial.description.largest_operand());
-  Execution execution = execute(*backend_, trial, frame, poison, seconds, earlier.outputs,
+  Execution execution = execute(*backend_, trial, frame, preset, seconds, earlier.outputs,
                                 !earlier.outputs.empty() && !earlier.damage);
   if (execution.answer.status == Answer::timed_out && timeouts.may_repeat()) {
-    execution = execute(*backend_, trial, frame, poison, kTimeoutsToWarmUp * seconds);
+    execution = execute(*backend_, trial, frame, preset, kTimeoutsToWarmUp * seconds);
     if (execution.answer.status < Answer::broke) {
       if (execution.seconds < seconds) timeouts.note_unexplained_delay();
-      execution = execute(*backend_, trial, frame, poison, seconds, earlier.outputs);
+      execution = execute(*backend_, trial, frame, preset, seconds, earlier.outputs);
     }
   }
   timeouts.note(execution);
@@ -242,23 +283,29 @@ Outcome Checker::check(const Trial& trial, Timeouts& timeouts, Tier tier, Shared
 }
 
 Answer::Status Checker::status_of(const Trial& trial, Timeouts& timeouts) {
-  Frame frame = frame_of(trial.description);
-  return call(trial, frame, kNanPoison, timeouts).answer.status;
+  const Conventions& own = conventions(trial.description);
+  if (!own.obstacle(trial.description, gate_.memory_limit).empty()) return Answer::unsupported;
+  Frame frame = own.frame(trial.description);
+  return call(trial, frame, {kNanPoison}, timeouts).answer.status;
 }
 
 Outcome Checker::time(const Trial& trial, const RecordedOutputs& checked, std::uint32_t repeats,
                       double expected_seconds, Answer& timed) {
   const Case& description = trial.description;
-  Frame frame = frame_of(description);
+  const Conventions& own = conventions(description);
+  Frame frame = own.frame(description);
   frame.timed_repeats = repeats;
   // Timing calls the kernel several times, however slow it is.
   const double timeout = 3 * Timeouts().seconds(gate_, description.largest_operand()) +
                          kSlowestCallMargin * expected_seconds;
-  Execution execution = execute(*backend_, trial, frame, kNanPoison, timeout, checked);
+  const std::optional<Tensor> saved = saved_input(trial);
+  Execution execution =
+      execute(*backend_, trial, frame, {kNanPoison, saved ? &*saved : nullptr}, timeout, checked);
   if (execution.answer.status != Answer::ok) return outcome_of(execution.answer);
   if (execution.damage) return Outcome::failure(Check::memory, *execution.damage);
   timed = std::move(execution.answer);
-  if (execution.is_as_earlier) return {};
+  // Repeats add to each other's results.
+  if (execution.is_as_earlier || !own.accumulated.empty()) return {};
   std::optional<Evidence> difference = find_difference(*description.op, checked, execution.outputs);
   if (!difference) return {};
   if (may_vary(description)) {
@@ -274,46 +321,44 @@ Outcome Checker::time(const Trial& trial, const RecordedOutputs& checked, std::u
 Outcome Checker::check_calls(const Trial& trial, Timeouts& timeouts, Tier tier,
                              SharedEstimates* shared) {
   const Case& description = trial.description;
-  const std::optional<Declaration>& declared = declaration(*description.op, description.dtype);
-  if (!declared) return declined("the backend does not have this op in this type");
-  const auto in_place = [](const CaseOutput& output) { return output.in_place; };
-  if (!declared->works_in_place && std::ranges::any_of(description.outputs, in_place)) {
-    return declined("the backend does not declare that it works in place");
-  }
-  if (!declared->takes_mixed_types && mixes_types(description.attributes)) {
-    return declined("the backend does not declare that it takes mixed types");
-  }
-  Frame frame = frame_of(description);
+  if (std::string reason = obstacle(description); !reason.empty())
+    return declined(std::move(reason));
+  Frame frame = conventions(description).frame(description);
   if (description.is_invalid) {
     const std::string cause = why_invalid(trial);
-    return check_rejection(call(trial, frame, kNanPoison, timeouts).answer, cause);
+    return check_rejection(call(trial, frame, {kNanPoison}, timeouts).answer, cause);
   }
 
   Execution earlier;
   if (const std::optional<Trial> priming = priming_call_of(trial)) {
-    earlier = call(*priming, frame, kNanPoison, timeouts);
+    earlier = call(*priming, frame, {kNanPoison}, timeouts);
     if (earlier.answer.status >= Answer::broke) return refusal(trial, earlier.answer);
   }
-  Execution first = call(trial, frame, kNanPoison, timeouts);
+  Execution first = call(trial, frame, {kNanPoison}, timeouts);
   if (first.answer.status != Answer::ok) return refusal(trial, first.answer);
-  const Execution second = call(trial, frame, kFinitePoison, timeouts, first);
+  const Execution second = call(trial, frame, {kFinitePoison}, timeouts, first);
   if (second.answer.status == Answer::unsupported) {
     return Outcome::failure(Check::determinism,
                             {"", "the backend ran a call and then declined it"});
   }
   if (second.answer.status != Answer::ok) return outcome_of(second.answer);
 
-  Outcome outcome = check_outputs(trial, first, second, tier, shared);
+  const std::optional<Trial> equivalent = conventions(description).equivalent(trial);
+  const Trial& judged = equivalent ? *equivalent : trial;
+  Outcome outcome = check_outputs(judged, first, second, tier, equivalent ? nullptr : shared);
+  if (equivalent && outcome.is_finding()) outcome.was_judged = false;  // The arbiter sees `trial`.
   if (outcome.outputs.empty()) outcome.outputs = std::move(first.outputs);
   outcome.warm_up_seconds = std::max(earlier.seconds, first.seconds) - second.seconds;
   note_stale_outputs(*description.op, earlier.outputs, outcome);
+  add_convention_checks(trial, judged, first, second, timeouts, outcome);
+  if (equivalent) return outcome;
   if (outcome.verdict != Verdict::fail && has_gradient_check(description)) {
     add_gradient_check(trial, timeouts, tier, outcome);
   }
   if (outcome.verdict != Verdict::fail &&
       may_hide_a_bias(description, outcome, liberties(*description.op, description.dtype))) {
     add_bias_check(trial, outcome, [&](const Trial& other) {
-      Execution execution = call(other, frame, kNanPoison, timeouts);
+      Execution execution = call(other, frame, {kNanPoison}, timeouts);
       return execution.answer.status == Answer::ok ? std::optional(std::move(execution.outputs))
                                                    : std::nullopt;
     });
@@ -350,6 +395,76 @@ Outcome Checker::check_outputs(const Trial& trial, const Execution& first, const
   return again.is_finding() ? again : outcome;
 }
 
+std::optional<Outcome> Checker::check_saved(const Trial& trial, const Execution& first,
+                                            const Execution& second) {
+  if (!first.saved) return std::nullopt;
+  const Case& description = trial.description;
+  const Trial saving = *conventions(description).saved_trial(trial);
+  const Liberties allowed = liberties(*description.op, description.dtype);
+  Outcome outcome = judge(saving, {first.saved}, gate_.arithmetic, allowed);
+  if (!outcome.is_finding() && first.saved != second.saved)
+    outcome = judge(saving, {second.saved}, gate_.arithmetic, allowed);
+  if (!outcome.is_finding()) return std::nullopt;
+  return Outcome{outcome.verdict, Check::convention, std::move(outcome.evidence)};
+}
+
+std::optional<Outcome> Checker::check_accumulation(const Trial& trial, const Trial& judged,
+                                                   Timeouts& timeouts) {
+  const Case& description = trial.description;
+  const Conventions& own = conventions(description);
+  if (own.accumulated.empty()) return std::nullopt;
+  const Standard standard{Precision::of(description.dtype, gate_.arithmetic),
+                          liberties(*description.op, description.dtype)};
+  const RecordedOutputs starts = starting_totals(judged, standard, own.accumulated);
+  Frame frame = own.frame(description);
+  const Execution execution =
+      call(trial, frame, {.poison = kNanPoison, .totals = &starts}, timeouts);
+  if (execution.answer.status != Answer::ok) return outcome_of(execution.answer);
+  if (execution.damage) return Outcome::failure(Check::memory, *execution.damage);
+  std::vector<Evidence> evidence = wrong_totals(judged, standard, starts, execution.outputs);
+  if (evidence.empty()) return std::nullopt;
+  return Outcome{Verdict::fail, Check::convention, std::move(evidence)};
+}
+
+std::optional<Outcome> Checker::check_unwanted(const Trial& trial, const Trial& judged,
+                                               Timeouts& timeouts) {
+  const Case& description = trial.description;
+  const Conventions& own = conventions(description);
+  if (own.optional.empty()) return std::nullopt;
+  // The seed picks one of the subsets that are not empty.
+  std::uint64_t subset =
+      1 + stream_key(description.seed, "unwanted") % ((1U << own.optional.size()) - 1);
+  Frame frame = own.frame(description);
+  std::vector<std::string> names;
+  for (OperandFrame& output : frame.outputs) {
+    if (!own.optional.contains(output.name) || std::exchange(subset, subset / 2) % 2 == 0) continue;
+    output.is_unwanted = true;
+    names.push_back(output.name);
+  }
+  const Execution execution = call(trial, frame, {kNanPoison}, timeouts);
+  Outcome outcome = execution.answer.status != Answer::ok ? outcome_of(execution.answer)
+                    : execution.damage ? Outcome::failure(Check::memory, *execution.damage)
+                                       : judge(judged, execution.outputs, gate_.arithmetic,
+                                               liberties(*description.op, description.dtype));
+  if (outcome.verdict != Verdict::fail) return std::nullopt;
+  for (Evidence& evidence : outcome.evidence)
+    evidence.message += ", in a call that does not want " + join(names, " or ");
+  if (!outcome.was_judged) return outcome;
+  return Outcome{Verdict::fail, Check::convention, std::move(outcome.evidence)};
+}
+
+void Checker::add_convention_checks(const Trial& trial, const Trial& judged, const Execution& first,
+                                    const Execution& second, Timeouts& timeouts, Outcome& outcome) {
+  const auto note = [&](std::optional<Outcome> found) {
+    if (!found || (found->verdict == Verdict::imprecise && outcome.is_finding())) return;
+    found->tested = outcome.tested;
+    outcome = std::move(*found);
+  };
+  if (outcome.verdict != Verdict::fail) note(check_saved(trial, first, second));
+  if (outcome.verdict != Verdict::fail) note(check_accumulation(trial, judged, timeouts));
+  if (outcome.verdict != Verdict::fail) note(check_unwanted(trial, judged, timeouts));
+}
+
 void Checker::add_gradient_check(const Trial& trial, Timeouts& timeouts, Tier tier,
                                  Outcome& outcome) {
   const Case& description = trial.description;
@@ -365,8 +480,11 @@ void Checker::add_gradient_check(const Trial& trial, Timeouts& timeouts, Tier ti
   std::optional<Outcome> broken;
   Frame frame;
   const Kernel kernel = [&](const Trial& dense) -> std::optional<RecordedOutputs> {
-    if (frame.op != dense.description.op->name) frame = frame_of(dense.description);
-    Execution execution = call(dense, frame, kNanPoison, timeouts);
+    if (frame.op != dense.description.op->name) {
+      if (!obstacle(dense.description).empty()) return std::nullopt;
+      frame = conventions(dense.description).frame(dense.description);
+    }
+    Execution execution = call(dense, frame, {kNanPoison}, timeouts);
     if (execution.answer.status == Answer::ok) return std::move(execution.outputs);
     if (execution.answer.status >= Answer::broke) {
       broken = outcome_of(execution.answer);

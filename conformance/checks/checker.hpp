@@ -5,7 +5,7 @@
 #include <map>
 #include <utility>
 
-#include "conformance/checks/execution.hpp"
+#include "conformance/checks/conventions.hpp"
 #include "conformance/checks/judge.hpp"
 #include "reference/catalogue/catalogue.hpp"
 
@@ -33,8 +33,8 @@ class Checker {
       : catalogue_(catalogue), gate_(gate), backend_(std::move(backend)) {}
 
   // Reports the first check that fails, in the order crash, timeout, rejection, type, memory,
-  // value, exact, identity, determinism, gradient. Throws an InputError if the case's is_invalid is
-  // wrong.
+  // value, exact, identity, determinism, convention, gradient. Throws an InputError if the case's
+  // is_invalid is wrong.
   Outcome check(const Trial& trial, Timeouts& timeouts, Tier tier = Tier::native,
                 SharedEstimates* shared = nullptr);
 
@@ -47,6 +47,9 @@ class Checker {
                double expected_seconds, Answer& timed);
 
   const std::optional<Declaration>& declaration(const Op& op, DType dtype);
+  const Conventions& conventions(const Op& op, DType dtype) {
+    return terms_of(op, dtype).conventions;
+  }
 
   // Those that the backend declares, if the gate allows them.
   Liberties declared_liberties(const Op& op, DType dtype);
@@ -61,18 +64,38 @@ class Checker {
   }
 
  private:
+  struct Terms {
+    std::optional<Declaration> declaration;
+    Conventions conventions;
+  };
+
+  const Terms& terms_of(const Op& op, DType dtype);
+  const Conventions& conventions(const Case& description) {
+    return conventions(*description.op, description.dtype);
+  }
+  std::string obstacle(const Case& description);  // Why the backend is not to be given it, if so.
   Outcome check_calls(const Trial& trial, Timeouts& timeouts, Tier tier, SharedEstimates* shared);
   bool may_vary(const Case& description);  // If so, the outputs of each call are judged.
-  Execution call(const Trial& trial, Frame& frame, Poison poison, Timeouts& timeouts,
+  std::optional<Tensor> saved_input(const Trial& trial);
+  Execution call(const Trial& trial, Frame& frame, Preset preset, Timeouts& timeouts,
                  const Execution& earlier = {});
   Outcome check_outputs(const Trial& trial, const Execution& first, const Execution& second,
                         Tier tier, SharedEstimates* shared);
+  // Each gives a finding, or nothing.
+  std::optional<Outcome> check_saved(const Trial& trial, const Execution& first,
+                                     const Execution& second);
+  std::optional<Outcome> check_accumulation(const Trial& trial, const Trial& judged,
+                                            Timeouts& timeouts);
+  std::optional<Outcome> check_unwanted(const Trial& trial, const Trial& judged,
+                                        Timeouts& timeouts);
+  void add_convention_checks(const Trial& trial, const Trial& judged, const Execution& first,
+                             const Execution& second, Timeouts& timeouts, Outcome& outcome);
   void add_gradient_check(const Trial& trial, Timeouts& timeouts, Tier tier, Outcome& outcome);
 
   const Catalogue& catalogue_;
   Gate gate_;
   std::unique_ptr<Backend> backend_;
-  std::map<std::pair<const Op*, DType>, std::optional<Declaration>> declarations_;
+  std::map<std::pair<const Op*, DType>, Terms> terms_;
 };
 
 }  // namespace gradgate

@@ -29,6 +29,7 @@ class Buffer {
         size_(facts(operand.type.dtype).size),
         count_(element_count(operand.type.shape)) {}
 
+  const OperandFrame& operand() const { return operand_; }
   std::byte* data() const { return arena_ + operand_.data; }
 
   void fill() const {
@@ -50,12 +51,22 @@ class Buffer {
     } else {
       fill();
     }
+    if (operand_.is_narrowed)
+      return scatter(Tensor(operand_.type, values.values()), operand_.strides, data());
     scatter(values, operand_.strides, data());
   }
 
-  bool holds(const Tensor& values) const { return is_held(values, operand_.strides, data()); }
+  bool holds(const Tensor& values) const {
+    if (operand_.is_narrowed)
+      return is_held(Tensor(operand_.type, values.values()), operand_.strides, data());
+    return is_held(values, operand_.strides, data());
+  }
 
-  Tensor read() const { return gather(operand_.type, operand_.strides, data()); }
+  Tensor read() const {
+    Tensor held = gather(operand_.type, operand_.strides, data());
+    if (operand_.is_narrowed) return {{DType::i64, held.shape()}, held.values()};
+    return held;
+  }
 
   std::optional<Evidence> find_stray_write() const {
     if (is_packed()) return find_change(guard_bands());
@@ -72,6 +83,7 @@ class Buffer {
  private:
   // Whether the elements fill their span with no gaps. Only a stride of 0 can make them overlap.
   bool is_packed() const {
+    if (operand_.shared_end > 0) return true;
     const Shape& shape = operand_.type.shape;
     std::int64_t last = 0;
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
@@ -82,8 +94,11 @@ class Buffer {
   }
 
   std::array<Region, 2> guard_bands() const {
-    return {{{operand_.buffer, operand_.data},
-             {operand_.data + count_ * size_, operand_.buffer + operand_.buffer_size}}};
+    const Region filled = operand_.shared_end > 0
+                              ? Region{operand_.shared_begin, operand_.shared_end}
+                              : Region{operand_.data, operand_.data + count_ * size_};
+    return {
+        {{operand_.buffer, filled.begin}, {filled.end, operand_.buffer + operand_.buffer_size}}};
   }
 
   template <class Regions>
@@ -204,9 +219,14 @@ void for_each_output(const Case& description, const Frame& frame, std::byte* are
   }
 }
 
-void inspect(const Trial& trial, const Frame& frame, std::byte* arena, Poison poison,
+const Tensor& input_of(const Trial& trial, const Preset& preset, std::size_t index) {
+  return index < trial.inputs.size() ? trial.inputs[index] : *preset.saved;
+}
+
+void inspect(const Trial& trial, const Frame& frame, std::byte* arena, const Preset& preset,
              const RecordedOutputs& earlier, Execution& execution) {
   const Case& description = trial.description;
+  const Poison poison = preset.poison;
   const auto note = [&](std::optional<Evidence> damage) {
     if (!execution.damage) execution.damage = std::move(damage);
   };
@@ -219,19 +239,24 @@ void inspect(const Trial& trial, const Frame& frame, std::byte* arena, Poison po
   });
   execution.is_as_earlier = is_same;
   for_each_output(description, frame, arena, poison, [&](std::size_t index, const Buffer& buffer) {
-    if (!is_same && description.outputs[index].type.is_defined) {
+    if (!is_same && description.outputs[index].type.is_defined && !buffer.operand().is_unwanted) {
       execution.outputs[index] = buffer.read();
     }
     note(buffer.find_stray_write());
   });
+  if (frame.outputs.size() > description.outputs.size()) {
+    const Buffer buffer(frame.outputs.back(), arena, poison.outputs);
+    execution.saved = buffer.read();
+    note(buffer.find_stray_write());
+  }
   for (std::size_t index = 0; index < frame.inputs.size(); ++index) {
     const OperandFrame& input = frame.inputs[index];
     const auto shares = [&](const OperandFrame& output) { return output.buffer == input.buffer; };
     if (std::any_of(frame.outputs.begin(), frame.outputs.end(), shares)) continue;
     const Buffer buffer(input, arena, poison.inputs);
-    if (!buffer.holds(trial.inputs[index])) {
+    if (const Tensor& values = input_of(trial, preset, index); !buffer.holds(values)) {
       note(Evidence{input.name, "is an input, and was changed",
-                    first_difference(trial.inputs[index], buffer.read())});
+                    first_difference(values, buffer.read())});
     }
     note(buffer.find_stray_write());
   }
@@ -274,8 +299,13 @@ Frame frame_of(const Case& description) {
   return frame;
 }
 
-Execution execute(Backend& backend, const Trial& trial, Frame& frame, Poison poison,
+OperandFrame place_dense(const std::string& name, const TensorType& type, Frame& frame) {
+  return place(name, type, Layout::dense(type.shape), frame.arena_size);
+}
+
+Execution execute(Backend& backend, const Trial& trial, Frame& frame, const Preset& preset,
                   double timeout_seconds, const RecordedOutputs& earlier, bool reuses_inputs) {
+  const Poison poison = preset.poison;
   frame.made_poison = poison.outputs;
   const bool is_sparse = std::ranges::any_of(frame.inputs, &OperandFrame::is_sparse) ||
                          std::ranges::any_of(frame.outputs, &OperandFrame::is_sparse);
@@ -285,8 +315,16 @@ Execution execute(Backend& backend, const Trial& trial, Frame& frame, Poison poi
       reuses_inputs && std::ranges::none_of(trial.description.outputs, &CaseOutput::in_place);
   // Outputs first, since one that is in place shares an input's buffer.
   for (const OperandFrame& output : frame.outputs) Buffer(output, arena, poison.outputs).fill();
+  for (std::size_t index = 0; index < frame.outputs.size(); ++index) {
+    const OperandFrame& output = frame.outputs[index];
+    if (!output.accumulates) continue;
+    const bool has_total = preset.totals != nullptr && (*preset.totals)[index];
+    scatter(has_total ? *(*preset.totals)[index] : Tensor(output.type), output.strides,
+            arena + output.data);
+  }
   for (std::size_t index = 0; index < frame.inputs.size(); ++index) {
-    Buffer(frame.inputs[index], arena, poison.inputs).write(trial.inputs[index], keeps_inputs);
+    Buffer(frame.inputs[index], arena, poison.inputs)
+        .write(input_of(trial, preset, index), keeps_inputs);
   }
 
   const auto start = std::chrono::steady_clock::now();
@@ -294,7 +332,7 @@ Execution execute(Backend& backend, const Trial& trial, Frame& frame, Poison poi
   execution.seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   if (execution.answer.status == Answer::ok)
-    inspect(trial, frame, arena, poison, earlier, execution);
+    inspect(trial, frame, arena, preset, earlier, execution);
   return execution;
 }
 

@@ -22,6 +22,7 @@ struct Execution {
   double seconds = 0;
   RecordedOutputs outputs;         // The defined ones, if the answer is ok.
   bool is_as_earlier = false;      // The outputs equal `earlier`, and are not stored again.
+  std::optional<Tensor> saved;     // What a forward wrote for its backward. See Op::saved.
   std::optional<Evidence> damage;  // A changed input, or a write outside any element.
 };
 
@@ -31,9 +32,20 @@ std::optional<Mismatch> first_difference(const Tensor& before, const Tensor& aft
 // Where a case's operands lie in the arena. It serves every call of that case.
 Frame frame_of(const Case& description);
 
+// Gives a further operand a dense buffer at the end of the frame's arena.
+OperandFrame place_dense(const std::string& name, const TensorType& type, Frame& frame);
+
+// What a call's memory holds at the start, beside the trial's inputs.
+struct Preset {
+  Poison poison;
+  const Tensor* saved = nullptr;  // The frame's last input, if it has one more than the op.
+  // For the outputs that accumulate. Without it they start at zero.
+  const RecordedOutputs* totals = nullptr;
+};
+
 // `earlier` holds outputs that the call is likely to repeat. Set reuses_inputs if the last call
 // ran the same trial without damage, so that its inputs need not be copied again.
-Execution execute(Backend& backend, const Trial& trial, Frame& frame, Poison poison,
+Execution execute(Backend& backend, const Trial& trial, Frame& frame, const Preset& preset,
                   double timeout_seconds, const RecordedOutputs& earlier = {},
                   bool reuses_inputs = false);
 

@@ -157,6 +157,10 @@ void project(const Trial& trial, const Standard& standard, const RecordedOutputs
   std::vector<EstimateSink*> sinks(weights.size());
   for (std::size_t output = 0; output < weights.size(); ++output) {
     if (!weights[output]) continue;
+    if (!got[output]) {
+      projection.rounding = kUnbounded;  // The kernel omits an output that has a gradient.
+      continue;
+    }
     sinks[output] = &projectors.emplace_back(*got[output], std::move(*weights[output]), projection);
   }
   run_reference(trial, standard, sinks);
@@ -234,7 +238,9 @@ struct Experiment {
     const std::optional<RecordedOutputs> got = kernel(forward);
     Weights weights(forward.description.outputs.size());
     for (std::size_t input = 0; got && input < sources.size(); ++input) {
-      if (sources[input].kind != Source::upstream_gradient) continue;
+      const bool is_left_out = backward.description.op->inputs[input].is_optional &&
+                               is_absent(backward.inputs[input].shape());
+      if (sources[input].kind != Source::upstream_gradient || is_left_out) continue;
       auto& upstream = weights[forward.description.op->output_index(sources[input].name)];
       for (double& weight : upstream.emplace(backward.inputs[input].values())) weight *= sign;
     }

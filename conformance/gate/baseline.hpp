@@ -98,6 +98,7 @@ struct Baseline {
   std::vector<Grant> grants;
   ByGroup<int> coverage;        // The minimum percentage of cases that the backend must accept.
   ByGroup<Liberties> declared;  // Recorded only where they exceed the default.
+  ByGroup<std::vector<std::string>> waived;  // See Group::waived.
 
   // The entry that covers the case, or null. Prefers entries whose listed cases still fail, then
   // the one with the most conditions. Null for a listed case whose fingerprint has changed.

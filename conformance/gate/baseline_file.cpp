@@ -107,6 +107,13 @@ Liberties liberties(const Json& json) {
   return all;
 }
 
+std::vector<std::string> list_of_texts(const Json& json) {
+  if (!json.is_array()) throw InputError("must be a list of texts");
+  std::vector<std::string> texts;
+  for (const Json& one : json) texts.push_back(json_text(one));
+  return texts;
+}
+
 class Reader {
  public:
   explicit Reader(const Catalogue& catalogue) : catalogue_(catalogue) {}
@@ -117,8 +124,8 @@ class Reader {
     if (format != kBaselineFormat) {
       throw InputError("has format " + std::to_string(format) + ", and this release reads 1");
     }
-    const JsonObject fields(json,
-                            {"format", "known_failures", "arithmetic", "coverage", "declared"});
+    const JsonObject fields(
+        json, {"format", "known_failures", "arithmetic", "coverage", "declared", "waived"});
     Baseline baseline;
     read_list(fields, "known_failures",
               [&](const Json& one) { baseline.known_failures.push_back(known_failure(one)); });
@@ -126,6 +133,7 @@ class Reader {
               [&](const Json& one) { baseline.grants.push_back(grant(one)); });
     baseline.coverage = read_table(fields, "coverage", percentage);
     baseline.declared = read_table(fields, "declared", liberties);
+    baseline.waived = read_table(fields, "waived", list_of_texts);
     return baseline;
   }
 
@@ -386,6 +394,7 @@ std::string baseline_text(const Baseline& baseline) {
   }
   add_table(json, "coverage", baseline.coverage, std::identity());
   add_table(json, "declared", baseline.declared, liberties_json);
+  add_table(json, "waived", baseline.waived, std::identity());
   return laid_out(json, 3) + "\n";
 }
 

@@ -44,6 +44,15 @@ std::vector<Group> dropped_groups(const Baseline& baseline, const BackendSummary
   return dropped;
 }
 
+std::vector<std::string> newly_waived(const Baseline& baseline, const Group& group) {
+  std::vector<std::string> waived = group.waived;
+  if (const auto* known = recorded(baseline.waived, group)) {
+    std::erase_if(waived,
+                  [&](const std::string& one) { return std::ranges::count(*known, one) > 0; });
+  }
+  return waived;
+}
+
 // Reports a backend missing from the baseline, since renaming it would bypass its recorded limits.
 void note_unknown_backend(const Baseline& baseline, const BackendSummary& backend,
                           Results& results) {
@@ -75,6 +84,10 @@ void note_lost_coverage(const Baseline& baseline, const Scope& scope, Results& r
   }
   for (const Group& group : results.groups) {
     const int* percent = recorded(baseline.coverage, group);
+    if (const auto waived = newly_waived(baseline, group); percent != nullptr && !waived.empty()) {
+      results.unchecked.push_back("lost coverage: " + group.title() + " now declares " +
+                                  join(waived, " and ") + ", which the baseline does not record");
+    }
     if (percent == nullptr || group.counts.total() == 0 ||
         !scope.draws_in_full(group.op, group.dtype) || !has_lost(group, *percent)) {
       continue;
@@ -104,6 +117,13 @@ void update_coverage(Baseline& baseline, const Scope& scope, Results& results) {
       types_of(baseline.declared, group)[group.dtype] = group.liberties;
       results.notes.push_back("the baseline now accepts that " + group.title() + " declares " +
                               join(group.declared, ", "));
+    }
+    if (recorded(baseline.coverage, group) != nullptr && !newly_waived(baseline, group).empty())
+      note_loss(group);
+    if (!group.waived.empty()) {
+      types_of(baseline.waived, group)[group.dtype] = group.waived;
+    } else if (recorded(baseline.waived, group) != nullptr) {
+      types_of(baseline.waived, group).erase(group.dtype);
     }
     const bool needs_its_class =
         !group.allowed.empty() && group.dtype != name_of(compute_type(parse_dtype(group.dtype)));

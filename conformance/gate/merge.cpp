@@ -6,6 +6,7 @@
 
 #include "conformance/gate/matching.hpp"
 #include "conformance/results/json.hpp"
+#include "conformance/search/reach.hpp"
 #include "reference/core/text.hpp"
 
 namespace gradgate {
@@ -133,9 +134,12 @@ std::optional<BackendSummary> merged_backend(const std::vector<ShardResults>& sh
             "the shards tested different builds of {}: its SHA-1 is {} in {}, and {} in {}", file,
             merged.hashes[file], first, hash, shard.path));
       }
-      for (const auto& [op, dtypes] : backend.unclaimed) {
-        merged.unclaimed[op].insert(dtypes.begin(), dtypes.end());
+      if (!descriptions.empty() && backend.unclaimed != merged.unclaimed &&
+          shard.results.complete) {
+        throw InputError(shard.path + ": " + name +
+                         " claims other ops or types than in the shards before");
       }
+      if (descriptions.empty()) merged.unclaimed = backend.unclaimed;
       if (std::ranges::count(descriptions, backend.description) == 0) {
         descriptions.push_back(backend.description);
       }
@@ -146,30 +150,82 @@ std::optional<BackendSummary> merged_backend(const std::vector<ShardResults>& sh
   return merged;
 }
 
+// "none" is the loosest.
+std::string looser_class(const std::string& one, const std::string& other) {
+  if (one == "none" || other == "none") return "none";
+  return name_of(std::max(parse_arithmetic(one), parse_arithmetic(other)));
+}
+
+void add_part(const Op& op, const Group& part, Group& whole) {
+  if (part.tested.elements > 0)
+    whole.arithmetic = whole.tested.elements > 0 ? looser_class(whole.arithmetic, part.arithmetic)
+                                                 : part.arithmetic;
+  whole.counts += part.counts;
+  whole.tested += part.tested;
+  whole.accuracy += part.accuracy;
+  for (const auto count : {&Group::gradients_resolved, &Group::wrong_forwards, &Group::fitted_cases,
+                           &Group::fitted_declined, &Group::skipped})
+    whole.*count += part.*count;
+  whole.worst_error = std::max(whole.worst_error, part.worst_error);
+  whole.ended_early = whole.ended_early || part.ended_early;
+  if (whole.declined.empty()) whole.declined = part.declined;
+  add_reach(op, part.reached, whole.reached);
+  whole.is_split = false;
+}
+
+// Each part of a split group has shrunk and diagnosed a fault for itself.
+void add_findings(const Group& part, const std::vector<Finding>& found, std::vector<Finding>& all) {
+  const std::ptrdiff_t earlier = part.is_split ? std::ssize(all) : 0;
+  for (const Finding& finding : found) {
+    if (!part.has(finding)) continue;
+    const auto same = std::find_if(all.begin(), all.begin() + earlier, [&](const Finding& one) {
+      return part.has(one) && !one.first_case_id.empty() && !finding.first_case_id.empty() &&
+             one.verdict == finding.verdict && one.check == finding.check &&
+             one.evidence[0].output == finding.evidence[0].output &&
+             texts_of(one.trigger) == texts_of(finding.trigger);
+    });
+    if (same == all.begin() + earlier) {
+      all.push_back(finding);
+      continue;
+    }
+    same->cases += finding.cases;
+    same->unexplained_cases += finding.unexplained_cases;
+    same->failing_cases.insert(same->failing_cases.end(), finding.failing_cases.begin(),
+                               finding.failing_cases.end());
+  }
+}
+
 // Orders groups and findings as an unsharded run would.
 void gather_groups(const std::vector<ShardResults>& shards, const Scope& scope, Results& results) {
-  std::map<std::string, std::pair<const ShardResults*, const Group*>> by_title;
+  std::map<std::string, std::vector<std::pair<const ShardResults*, const Group*>>> by_title;
   for (const ShardResults& shard : shards) {
     for (const Group& group : shard.results.groups) {
-      if (by_title.try_emplace(group.title(), &shard, &group).second) continue;
-      throw InputError(shard.path + ": another shard has " + group.title() + " too");
+      auto& parts = by_title[group.title()];
+      if (!parts.empty() && !(group.is_split && parts[0].second->is_split))
+        throw InputError(shard.path + ": another shard has " + group.title() + " too");
+      parts.emplace_back(&shard, &group);
     }
   }
   for (const BackendSummary& backend : results.backends) {
     for (const SelectedOp& selected : scope.selected_ops) {
-      const auto found =
-          by_title.extract(Group{backend.name, selected.op->name, name_of(selected.dtype)}.title());
+      const Group wanted{backend.name, selected.op->name, name_of(selected.dtype)};
+      const auto found = by_title.extract(wanted.title());
+      const bool is_whole = found.empty() ? backend.lacks(wanted.op, wanted.dtype)
+                                          : !found.mapped()[0].second->is_split ||
+                                                found.mapped().size() == shards.size();
+      if (!is_whole && backend.available)
+        results.unchecked.push_back("the shards did not run all of " + wanted.title());
       if (found.empty()) continue;
-      const auto [shard, group] = found.mapped();
-      results.groups.push_back(*group);
-      for (const Finding& finding : shard->results.findings) {
-        if (group->has(finding)) results.findings.push_back(finding);
+      for (const auto& [shard, part] : found.mapped()) {
+        part == found.mapped()[0].second ? results.groups.push_back(*part)
+                                         : add_part(*selected.op, *part, results.groups.back());
+        add_findings(*part, shard->results.findings, results.findings);
       }
     }
   }
   if (by_title.empty()) return;
-  const auto& [title, place] = *by_title.begin();
-  throw InputError(place.first->path + ": has " + title + ", which this program would not run");
+  const auto& [title, parts] = *by_title.begin();
+  throw InputError(parts[0].first->path + ": has " + title + ", which this program would not run");
 }
 
 }  // namespace
@@ -231,7 +287,9 @@ Results merge(const Catalogue& catalogue, const std::vector<ShardResults>& shard
     if (const auto backend = merged_backend(shards, name)) results.backends.push_back(*backend);
   }
   gather_groups(shards, scope, results);
+  results.started = first.started;
   for (const ShardResults& shard : shards) {
+    results.started = std::min(results.started, shard.results.started);
     results.complete = results.complete && shard.results.complete;
     results.machines.insert(shard.results.machines.begin(), shard.results.machines.end());
     for (const std::string& error : shard.results.errors) {

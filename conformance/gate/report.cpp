@@ -1,6 +1,6 @@
 #include "conformance/gate/report.hpp"
 
-#include <fmt/core.h>
+#include <fmt/chrono.h>
 
 #include <algorithm>
 
@@ -43,11 +43,27 @@ std::string Invocation::strictly(const std::string& line) const {
                                               : line.substr(0, line.size() - 1) + ", strict=True)";
 }
 
+namespace {
+
+// SOURCE_DATE_EPOCH is the usual way to ask for files that come out the same in every run.
+std::string start_time() {
+  constexpr std::int64_t kLastSecond = 253402300799;  // Of the year 9999.
+  const char* fixed = std::getenv("SOURCE_DATE_EPOCH");
+  const std::int64_t seconds =
+      fixed == nullptr || *fixed == 0
+          ? std::time(nullptr)
+          : with_context("SOURCE_DATE_EPOCH", [&] { return parse_integer(fixed); });
+  return fmt::format("{:%FT%TZ}", fmt::gmtime(std::clamp<std::int64_t>(seconds, 0, kLastSecond)));
+}
+
+}  // namespace
+
 Report::Report(std::string command, const Gate& gate)
     : results{.command = std::move(command),
               .version = GRADGATE_VERSION,
               .arithmetic = name_of(gate.arithmetic),
-              .machines = {this_machine()}} {}
+              .machines = {this_machine()},
+              .started = start_time()} {}
 
 void Report::add(FoundCase found) {
   if (found.contents.producer.empty()) found.contents.producer = found.finding.backend;

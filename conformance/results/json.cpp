@@ -160,6 +160,7 @@ void transfer(Slot slot, Group& group) {
   transfer(slot, group.counts);
   slot.required("arithmetic", group.arithmetic).required("declared", group.declared);
   slot.optional("liberties", group.liberties).optional("wanted", group.wanted);
+  slot.optional("waived", group.waived).optional("split", group.is_split);
   slot.required("conclusive", group.tested.conclusive);
   slot.required("gradients_resolved", group.gradients_resolved);
   slot.optional("wrong_forwards", group.wrong_forwards);
@@ -199,6 +200,7 @@ void transfer(Slot slot, Results& results) {
   slot.required("version", results.version).required("command", results.command);
   slot.required("complete", results.complete).required("exit_status", status);
   slot.required("arithmetic", results.arithmetic).required("strict", results.strict);
+  slot.optional("started", results.started);
   slot.optional("seed", results.seed).optional("level", results.level);
   slot.optional("baseline", results.baseline).optional("shard", results.shard);
   slot.required("summary", summary).optional("machines", results.machines);

@@ -53,18 +53,19 @@ enum class Check : std::uint8_t {
   crash,
   timeout,
   range,
-  type
+  type,
+  convention
 };
 
 inline constexpr std::array kChecks = {Check::value,     Check::exact,  Check::gradient,
                                        Check::identity,  Check::memory, Check::determinism,
                                        Check::rejection, Check::crash,  Check::timeout,
-                                       Check::range,     Check::type};
+                                       Check::range,     Check::type,   Check::convention};
 
 inline std::string name_of(Check check) {
   constexpr std::array kNames = {"value",   "exact",       "gradient",  "identity",
                                  "memory",  "determinism", "rejection", "crash",
-                                 "timeout", "range",       "type"};
+                                 "timeout", "range",       "type",      "convention"};
   return kNames[static_cast<std::size_t>(check)];
 }
 
@@ -185,6 +186,7 @@ struct Group {
   std::string arithmetic = "none";
   std::vector<std::string> declared;  // What the backend says of itself.
   Liberties liberties;                // Those of its liberties that widened its bounds.
+  std::vector<std::string> waived;    // What its conventions take out of the check.
   std::int64_t wanted = 0;            // The cases that were asked for, if a number was.
   Tested tested;
   std::int64_t gradients_resolved = 0;  // Cases that finite differences also confirmed.
@@ -202,6 +204,7 @@ struct Group {
   std::int64_t skipped = 0;        // Not run and not counted, as the baseline asks.
   std::vector<std::string> fixed;  // The baseline's own cases that no longer fail.
   bool ended_early = false;        // Since too many calls had to be stopped.
+  bool is_split = false;           // In a shard: every shard has some of its cases.
 
   std::string title() const { return op + " in " + dtype + " on " + backend; }
   bool has(const Finding& finding) const {
@@ -266,6 +269,7 @@ struct Results {
   std::string baseline;  // Its path, if one was given.
   std::optional<Shard> shard;
   std::vector<Timing> timings;
+  std::string started;  // In UTC, as 2026-12-31T09:30:00Z. Empty in results of the first release.
 
   Counts summary() const {
     Counts sum;

@@ -55,14 +55,18 @@ CaseFactors::CaseFactors(Plan plain, Level level, Pins pins, std::uint64_t key)
   const Op& op = *plain_.op;
   std::vector<AttributeRule> rules = op.drawn_rules();
   if (pins_.shape) allow_rank(rules, pins_.shape->size());
-  std::set<std::string> dense;
+  std::set<std::string> dense, named;
   for (const Constraints& one : plain_.all_constraints()) {
     if (!one.shapes.empty() && std::ranges::count(one.shapes[0], "...") == 0) {
       allow_rank(rules, one.shapes[0].size());
     }
     pinned_.insert(one.attributes.begin(), one.attributes.end());
     dense.insert(one.dense_operands.begin(), one.dense_operands.end());
+    named.insert(one.named_attributes.begin(), one.named_attributes.end());
   }
+  std::erase_if(rules, [&](const AttributeRule& rule) {
+    return rule.is_opt_in && !named.contains(rule.name) && !pinned_.contains(rule.name);
+  });
   options_ = options_of(rules, pinned_);
   for (std::size_t operand = 0; operand < plain_.layouts.size(); ++operand) {
     const OperandRule& rule =

@@ -13,6 +13,7 @@ namespace {
 constexpr std::size_t kLongestConstraint = 1 << 14;  // In bytes.
 constexpr std::string_view kAnyAxes = "...";
 constexpr std::string_view kAnyExtent = "_";
+constexpr std::string_view kAnyValue = "...";
 
 std::string_view stripped(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
@@ -164,7 +165,9 @@ Constraints Constraints::parse(const Op& op, const ConstraintText& text) {
     for (const std::string& part : words_between(text.attributes, ';')) {
       const auto [name, value] = assignment(part);
       for (const AttributeRule& rule : op.drawn_rules()) {
-        if (rule.goes_by(name)) all.attributes[rule.name].push_back(rule.accept(value));
+        if (!rule.goes_by(name)) continue;
+        all.named_attributes.insert(rule.name);
+        if (value != kAnyValue) all.attributes[rule.name].push_back(rule.accept(value));
       }
     }
   });

@@ -25,7 +25,8 @@ struct Constraints {
   AxisTies ties;
   AttributeChoices attributes;
   std::set<std::string> dense_operands;
-  std::set<std::string> absent_inputs;  // Optional ones. In shapes, each is written "0".
+  std::set<std::string> absent_inputs;     // Optional ones. In shapes, each is written "0".
+  std::set<std::string> named_attributes;  // Also those that may have any value.
 
   // Throws an OptionError. Attributes that the op lacks are left out, as a backward lacks some.
   static Constraints parse(const Op& op, const ConstraintText& text);

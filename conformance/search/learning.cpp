@@ -152,6 +152,7 @@ class Learner {
 
   void learn_options() {
     for (const AttributeRule& rule : example_.op->drawn_rules()) {
+      if (rule.is_opt_in) continue;
       std::vector<AttributeValue> kept = rule.choices;
       if (std::ranges::none_of(kept,
                                std::bind_front(is_same_value, example_.attributes.at(rule.name)))) {

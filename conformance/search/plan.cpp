@@ -58,7 +58,8 @@ TensorTypes input_types_of(const Plan& plan, const Extents& extents) {
   if (plan.op->reader) return {};
   TensorTypes types = plan.op->drawn_types(plan.dtype, plan.attributes, extents);
   for (std::size_t input = 0; input < types.size(); ++input) {
-    if (plan.recipes[input].distribution == Distribution::empty) types[input].shape = {0};
+    if (plan.recipes[input].distribution == Distribution::empty && !types[input].items)
+      types[input].shape = {0};
     element_count(types[input].shape);
   }
   if (plan.op->cases.complete_types) plan.op->cases.complete_types(plan.attributes, types);

@@ -19,24 +19,38 @@ std::vector<std::int64_t> sorted_lengths(const std::vector<Axis>& axes,
   return lengths;
 }
 
-}  // namespace
+void include_extent(const std::string& axis, std::int64_t extent, Reached& reached) {
+  std::vector<std::int64_t>& range = reached.extents.try_emplace(axis, 2, extent).first->second;
+  range = {std::min(range[0], extent), std::max(range[1], extent)};
+}
 
-void add_reach(const Plan& plan, Reached& reached) {
-  const Op& op = *plan.op;
-  const Extents all = plan.all_extents();
-  const Reached::Extents extents(all.begin(), all.end());
-  for (const auto& [name, extent] : extents) {
-    std::vector<std::int64_t>& range = reached.extents.try_emplace(name, 2, extent).first->second;
-    range = {std::min(range[0], extent), std::max(range[1], extent)};
-  }
-  const std::vector<Axis> axes = op.cases.axes(plan.attributes);
+void keep_larger(const std::vector<Axis>& axes, const Reached::Extents& extents, Reached& reached) {
   const auto rank = [&](const Reached::Extents& one) {
     std::vector<std::int64_t> lengths = sorted_lengths(axes, one);
     // One long axis alone is no tile, where the op has cases with more.
     return std::tuple(lengths.size() > 1, std::move(lengths), std::cref(one).get());
   };
   if (rank(reached.largest) < rank(extents)) reached.largest = extents;
+}
 
+}  // namespace
+
+void add_reach(const Op& op, const Reached& other, Reached& reached) {
+  for (const auto& [name, range] : other.extents) {
+    for (const std::int64_t extent : range) include_extent(name, extent, reached);
+  }
+  keep_larger(op.cases.axes(Plan::simplest(op, op.dtypes.front()).attributes), other.largest,
+              reached);
+  for (const auto kinds : {&Reached::layouts, &Reached::values, &Reached::options}) {
+    for (const auto& [name, texts] : other.*kinds)
+      (reached.*kinds)[name].insert(texts.begin(), texts.end());
+  }
+}
+
+void add_reach(const Plan& plan, Reached& reached) {
+  const Extents extents = plan.all_extents();
+  for (const auto& [name, extent] : extents) include_extent(name, extent, reached);
+  keep_larger(plan.op->cases.axes(plan.attributes), {extents.begin(), extents.end()}, reached);
   for (const auto& [name, value] : plan.attributes)
     reached.options[name].insert(shown_value(value));
   if (plan.in_place) reached.options["in_place"].insert("true");

@@ -43,7 +43,9 @@ class ShapeFit {
     for (const Shape& shape : shapes_) {
       const auto rank = std::ssize(shape);
       if (rule.name == "rank") choices.emplace_back(rank);
-      if (rule.length == 2 && rank >= 2) choices.emplace_back(Shape(shape.end() - 2, shape.end()));
+      const auto length = static_cast<std::int64_t>(rule.length);
+      if (length > 0 && rank >= length)
+        choices.emplace_back(Shape(shape.end() - length, shape.end()));
     }
     if (rule.name == "heads_in_group")
       choices.insert(choices.end(), numbers_.begin(), numbers_.end());

@@ -75,13 +75,13 @@ bool GroupRun::takes_valid_cases() {
   return counts.ran() - counts[Verdict::refused] - counts[Verdict::empty] >= kFewest;
 }
 
-void GroupRun::declare(Checker& checker, std::int64_t wanted) {
+void GroupRun::declare(Checker& checker, std::int64_t wanted, bool is_split) {
   const std::optional<Declaration>& declaration =
       checker.declaration(*selected_.op, selected_.dtype);
-  is_declared_ = declaration.has_value();
-  if (!is_declared_) return;
+  tally_.details().is_split = is_split;
   tally_.details().wanted = wanted;
   tally_.details().declared = declaration->phrases();
+  tally_.details().waived = checker.conventions(*selected_.op, selected_.dtype).waived();
   cases_.declare(*selected_.op, *declaration);
   if (options_.baseline != nullptr && !options_.updates_baseline && gate_.allows_liberties) {
     const std::optional<Liberties> most = options_.baseline->most_liberties(tally_.group());
@@ -100,7 +100,6 @@ void GroupRun::declare(Checker& checker, std::int64_t wanted) {
 }
 
 void GroupRun::replay_examples(const Catalogue& catalogue, Checker& checker) {
-  if (!is_declared_) return;
   for (const std::string& id : known_.example_ids()) {
     Case description = parse_case_id(catalogue, id);
     require_memory(description, gate_.memory_limit);
@@ -116,7 +115,7 @@ void GroupRun::replay_examples(const Catalogue& catalogue, Checker& checker) {
 
 void GroupRun::replay_folder(Checker& checker, const CaseFolder& folder,
                              const std::filesystem::path& path) {
-  if (!is_declared_ || (!folder.id.empty() && !replayed_names_.insert(folder.id).second)) return;
+  if (!folder.id.empty() && !replayed_names_.insert(folder.id).second) return;
   with_context(path.string(),
                [&] { replay(checker, folder, path, facts_of_folder(path, folder.trial), 1); });
 }

@@ -26,7 +26,6 @@ class GroupRun {
            std::string drawn_with, const RunOptions& options);
 
   const SelectedOp& selected() const { return selected_; }
-  bool is_declared() const { return is_declared_; }
   bool has_failures() const { return !failures_.kinds.empty(); }
   bool has_ended_early();
 
@@ -35,7 +34,7 @@ class GroupRun {
   bool takes_valid_cases();
 
   // Asks whether the backend has the op. `wanted` is the number of cases, or 0 if time decides.
-  void declare(Checker& checker, std::int64_t wanted);
+  void declare(Checker& checker, std::int64_t wanted, bool is_split);
 
   // The baseline's own cases come first, and then any saved folders.
   void replay_examples(const Catalogue& catalogue, Checker& checker);
@@ -66,7 +65,6 @@ class GroupRun {
   const RunOptions& options_;
   Gate gate_;
   Timeouts timeouts_;
-  bool is_declared_ = false;
   Effort effort_;
   std::optional<Pace> pace_;
 

@@ -80,7 +80,9 @@ std::vector<fs::path> saved_files(const Op& op, const fs::path& folder) {
   for (const OperandRule& output : op.outputs) {
     if (!output.is_list) add(output.name);
     std::size_t item = 0;
-    while (output.is_list && add(output.name + "/" + std::to_string(item))) ++item;
+    while ((output.is_list || !output.listed_by.empty()) &&
+           add(output.name + "/" + std::to_string(item)))
+      ++item;
   }
   std::ranges::reverse(files);  // If their removal is cut short, what is left is found again.
   return files;

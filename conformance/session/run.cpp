@@ -9,6 +9,7 @@
 
 #include "conformance/gate/matching.hpp"
 #include "conformance/session/group_run.hpp"
+#include "conformance/session/sharding.hpp"
 #include "conformance/session/turns.hpp"
 #include "conformance/workers/locate.hpp"
 #include "reference/core/errors.hpp"
@@ -34,18 +35,15 @@ std::int64_t cases_of(const RunOptions& options, const SelectedOp& selected) {
 // The run of one backend.
 class BackendRun {
  public:
-  BackendRun(const Catalogue& catalogue, const BackendSource& source, const RunOptions& options)
+  BackendRun(const Catalogue& catalogue, const BackendSource& source, const Scope& scope,
+             const RunOptions& options)
       : catalogue_(catalogue),
         source_(source),
+        scope_(scope),
         options_(options),
         checkers_(options.jobs),
         turns_(cases_of(options), options.seconds.has_value()) {
     progress_.backend = source.name;
-  }
-
-  void add_group(const SelectedOp& selected, const Generator& generator) {
-    groups_.emplace_back(source_.name, selected, generator,
-                         draws_of(selected, name_of(options_.level)), options_);
   }
 
   void run(std::optional<double> seconds, Report& report) {
@@ -76,30 +74,49 @@ class BackendRun {
     return *checkers_[job];
   }
 
+  // Makes a group of each op and type that the backend claims and that falls to this shard.
   void declare(BackendSummary& summary) {
-    for (GroupRun& group : groups_) {
-      group.declare(checker(0), options_.seconds ? 0 : cases_of(options_, group.selected()));
-      const SelectedOp& selected = group.selected();
-      if (!group.is_declared())
+    std::vector<const SelectedOp*> claimed;
+    std::vector<const Generator*> generators;
+    for (std::size_t index = 0; index < scope_.selected_ops.size(); ++index) {
+      const SelectedOp& selected = scope_.selected_ops[index];
+      if (checker(0).declaration(*selected.op, selected.dtype)) {
+        claimed.push_back(&selected);
+        generators.push_back(&scope_.generators[index]);
+      } else {
         summary.unclaimed[selected.op->name].insert(name_of(selected.dtype));
+      }
+    }
+    const auto shares = options_.shard ? shares_of(*options_.shard, generators, cases_of(options_))
+                                       : std::vector(claimed.size(), std::optional(Share()));
+    for (std::size_t index = 0; index < claimed.size(); ++index) {
+      if (!shares[index]) continue;
+      const SelectedOp& selected = *claimed[index];
+      groups_
+          .emplace_back(source_.name, selected, *generators[index],
+                        draws_of(selected, name_of(options_.level)), options_)
+          .declare(checker(0), options_.seconds ? 0 : cases_of(options_, selected),
+                   shares[index]->parts > 1);
+      shares_.push_back(*shares[index]);
     }
     for (std::size_t index = 0; index < groups_.size(); ++index) {
-      turns_.add_group(std::ranges::count_if(groups_, [&](const GroupRun& one) {
-        return one.is_declared() && one.selected().op == groups_[index].selected().op;
-      }));
-      const std::int64_t cases = cases_of(options_, groups_[index].selected());
+      turns_.add_group(std::ranges::count(groups_, groups_[index].selected().op,
+                                          [](const GroupRun& one) { return one.selected().op; }));
+      const std::int64_t cases =
+          shares_[index].count_among(cases_of(options_, groups_[index].selected()));
       turns_.extend(index, cases);
-      if (!groups_[index].is_declared()) {
-        turns_.close(index);
-      } else if (!options_.seconds) {
-        progress_.planned = progress_.planned.value_or(0) + cases;
-      }
+      if (!options_.seconds) progress_.planned = progress_.planned.value_or(0) + cases;
     }
   }
 
   // A folder that cannot be read is an error that hides no other case.
   void replay_saved_cases(std::vector<std::string>& errors) {
-    for (GroupRun& group : groups_) {
+    std::vector<std::reference_wrapper<GroupRun>>
+        owned;  // A split group's belong to its first part.
+    for (std::size_t index = 0; index < groups_.size(); ++index) {
+      if (shares_[index].part == 0) owned.emplace_back(groups_[index]);
+    }
+    for (GroupRun& group : owned) {
       stop_if_asked();
       group.replay_examples(catalogue_, checker(0));
     }
@@ -108,7 +125,7 @@ class BackendRun {
       try {
         const CaseFolder folder = read_case_folder(catalogue_, path, options_.gate.memory_limit);
         const Case& description = folder.trial.description;
-        for (GroupRun& group : groups_) {
+        for (GroupRun& group : owned) {
           if (group.selected().op == description.op &&
               group.selected().dtype == description.dtype) {
             group.replay_folder(checker(0), folder, path);
@@ -160,7 +177,8 @@ class BackendRun {
       GroupRun& group = groups_[turn->group];
       lock.unlock();
       const Clock::time_point start = Clock::now();
-      const std::optional<Verdict> verdict = group.check(own, turn->index);
+      const std::optional<Verdict> verdict =
+          group.check(own, shares_[turn->group].case_at(turn->index));
       const double seconds = seconds_since(start);
       lock.lock();
       const bool has_run = verdict && verdict != Verdict::unsupported;
@@ -191,7 +209,7 @@ class BackendRun {
     const auto extend = [&](std::int64_t count, auto is_chosen) {
       for (std::size_t index = 0; index < groups_.size(); ++index) {
         const GroupRun& group = groups_[index];
-        if (!group.is_declared() || group.has_runaways() || !is_chosen(group)) continue;
+        if (group.has_runaways() || !is_chosen(group)) continue;
         const std::int64_t cases = cases_of(options_, group.selected());
         turns_.extend(index, count * cases);
         *progress_.planned += (count - std::exchange(runs[index], count)) * cases;
@@ -226,11 +244,13 @@ class BackendRun {
 
   const Catalogue& catalogue_;
   const BackendSource& source_;
+  const Scope& scope_;
   const RunOptions& options_;
   std::optional<double> seconds_;
   Clock::time_point start_;
   std::vector<std::optional<Checker>> checkers_;  // One for each job.
   std::deque<GroupRun> groups_;
+  std::vector<Share> shares_;  // Of each group.
 
   std::atomic<std::size_t> next_investigated_ = 0;
   std::atomic<bool> is_abandoned_ = false;
@@ -239,12 +259,6 @@ class BackendRun {
   bool has_enough_ = false;
   Progress progress_;
 };
-
-// Groups are dealt like cards, each round starting one shard further on, so that no shard gets one
-// type of every op.
-bool is_dealt_to(const std::optional<Shard>& shard, std::int64_t group) {
-  return !shard || (group + group / shard->count) % shard->count == shard->index - 1;
-}
 
 }  // namespace
 
@@ -264,16 +278,9 @@ Report run(const Catalogue& catalogue, const std::vector<BackendSource>& backend
 
   std::optional<double> seconds = options.seconds;
   if (seconds) *seconds /= static_cast<double>(backends.size());
-  std::int64_t dealt = 0;
   for (const BackendSource& source : backends) {
     if (scope.selected_ops.empty() || options.cases == 0 || !results.complete) break;
-    BackendRun backend(catalogue, source, options);
-    for (std::size_t index = 0; index < scope.selected_ops.size(); ++index) {
-      if (is_dealt_to(options.shard, dealt++)) {
-        backend.add_group(scope.selected_ops[index], scope.generators[index]);
-      }
-    }
-    backend.run(seconds, report);
+    BackendRun(catalogue, source, scope, options).run(seconds, report);
   }
   conclude(catalogue, scope, options.baseline, options.updates_baseline, results);
   return report;

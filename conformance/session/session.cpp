@@ -44,7 +44,9 @@ Inherited inherit_folders(const std::vector<ShardResults>& shards, Results& resu
   Inherited inherited;
   for (const ShardResults& shard : shards) {
     for (const Finding& finding : shard.results.findings) {
-      inherited.add_folder(finding, fs::path(shard.path).parent_path());
+      // The parts of a split group may each have saved a case of one finding.
+      if (std::ranges::count(results.findings, finding.folder, &Finding::folder) > 0)
+        inherited.add_folder(finding, fs::path(shard.path).parent_path());
     }
   }
   for (Finding& finding : results.findings) {

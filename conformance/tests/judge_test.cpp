@@ -207,7 +207,7 @@ TEST(Arbiter, FindsTheEverydayTiersOwnErrorNegligibleInEveryOp) {
     for (const DType dtype : {DType::f64, DType::f32}) {
       const Generator generator(op, dtype, Level::quick, {}, 11);
       std::int64_t compared = 0;
-      for (std::int64_t index = 0; index < 40; ++index) {
+      for (std::int64_t index = 0; index < (compared > 20 ? 40 : 200); ++index) {
         const Case description = generator.draw(index).to_case();
         if (description.is_invalid || description.largest_operand() > 200) continue;
         const Trial trial = Trial::from_recipes(description);

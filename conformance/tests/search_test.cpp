@@ -216,7 +216,7 @@ TEST(GradientCheck, BlamesWhicheverOfTheBackwardAndTheForwardIsWrong) {
     const Kernel kernel = [&](const Trial& trial) {
       Backend& chosen = trial.description.op->gradient ? *gradient : *forward;
       Frame frame = frame_of(trial.description);
-      return std::optional(execute(chosen, trial, frame, kNanPoison, 60).outputs);
+      return std::optional(execute(chosen, trial, frame, {kNanPoison}, 60).outputs);
     };
     const Generator generator(backward(), DType::f64, Level::quick,
                               {{{"is_training", {true}}}, Shape{2, 3, 4, 5}}, 1);

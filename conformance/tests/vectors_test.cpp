@@ -111,7 +111,7 @@ std::int64_t expect_a_sound_screen(const Trial& trial, const Standard& standard)
 }
 
 TEST(Screens, AdmitNothingThatTheExpectedBoundDoesNot) {
-  const Selection selection{{"matmul*", "linear*", "conv*2d*", "scaled_dot*"},
+  const Selection selection{{"matmul*", "linear", "linear_grad", "conv*2d*", "scaled_dot*"},
                             {DType::f32, DType::bf16}};
   for (const SelectedOp& selected : select(built_in_catalogue(), selection)) {
     const Generator generator(*selected.op, selected.dtype, Level::quick, {}, 4);

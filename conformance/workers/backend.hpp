@@ -28,6 +28,13 @@ struct OperandFrame {
   std::uint64_t buffer_size = 0;
   std::uint64_t data = 0;
   bool is_sparse = false;
+  bool is_unwanted = false;
+
+  // The rest is not sent to the backend.
+  bool accumulates = false;
+  bool is_narrowed = false;  // It is i32 here, and i64 in the case.
+  // If it shares its buffer with other operands, the bytes that they fill together.
+  std::uint64_t shared_begin = 0, shared_end = 0;
 };
 
 // Everything that a backend is told about a call. It never contains expected values.
@@ -88,6 +95,7 @@ struct Declaration {
   bool takes_mixed_types = false;
   // What the user has allowed through a framework's own settings. A plugin cannot set these.
   Liberties switches;
+  std::string conventions;
 
   std::vector<std::string> phrases() const;
 };

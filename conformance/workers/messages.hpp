@@ -38,9 +38,9 @@ GRADGATE_MESSAGE(Liberties, it.truncating_stores, it.tf32_products, it.function_
                  it.transforms, it.fast_functions, it.relative_error, it.absolute_error)
 GRADGATE_MESSAGE(ConstraintText, it.shapes, it.sizes, it.attributes, it.is_dense_only)
 GRADGATE_MESSAGE(Declaration, it.arithmetic, it.liberties, it.has_atomics, it.works_in_place,
-                 it.takes, it.takes_mixed_types, it.switches)
+                 it.takes, it.takes_mixed_types, it.switches, it.conventions)
 GRADGATE_MESSAGE(OperandFrame, it.name, it.type, it.strides, it.buffer, it.buffer_size, it.data,
-                 it.is_sparse)
+                 it.is_sparse, it.is_unwanted)
 GRADGATE_MESSAGE(Frame, it.op, it.dtype, it.attributes, it.inputs, it.outputs, it.threads,
                  it.arena_size, it.made_poison, it.timed_repeats)
 GRADGATE_MESSAGE(MadeOutput, it.name, it.tensor)

@@ -91,7 +91,8 @@ gradgate_operand operand_view(const OperandFrame& operand, std::byte* arena) {
            to_interface(operand.type.dtype), operand.type.shape.data(), operand.strides.data(), 0},
           arena + operand.buffer,
           operand.buffer_size,
-          operand.is_sparse ? std::uint32_t{GRADGATE_OPERAND_SPARSE} : 0};
+          (operand.is_sparse ? std::uint32_t{GRADGATE_OPERAND_SPARSE} : 0) |
+              (operand.is_unwanted ? std::uint32_t{GRADGATE_OPERAND_UNWANTED} : 0)};
 }
 
 class ItemViews {
@@ -219,6 +220,7 @@ std::vector<std::string> Declaration::phrases() const {
   for (const std::string* text : {&takes.shapes, &takes.sizes, &takes.attributes}) {
     if (!text->empty()) all.push_back("only " + *text);
   }
+  if (!conventions.empty()) all.push_back(conventions);
   return all;
 }
 
@@ -285,7 +287,9 @@ std::optional<Declaration> Plugin::declare(const std::string& op, DType dtype) {
       has(GRADGATE_DECLARES_IN_PLACE),
       {text(declared.shapes), text(declared.sizes), text(declared.attributes),
        has(GRADGATE_DECLARES_DENSE_ONLY)},
-      has(GRADGATE_DECLARES_MIXED_TYPES)};
+      has(GRADGATE_DECLARES_MIXED_TYPES),
+      {},
+      text(declared.conventions)};
 }
 
 Answer Plugin::run(const Frame& frame, std::byte* arena) {

@@ -85,7 +85,10 @@ enum {
    * so a backend that copies whole buffers may answer GRADGATE_UNSUPPORTED. */
   GRADGATE_OPERAND_SPARSE = 1,
   /* A list of tensors whose shapes may differ. See items. */
-  GRADGATE_OPERAND_LIST = 2
+  GRADGATE_OPERAND_LIST = 2,
+  /* An output that is not read afterwards. Only those that the backend's conventions name as
+   * omitted or optional are ever marked so. */
+  GRADGATE_OPERAND_UNWANTED = 4
 };
 
 typedef struct gradgate_operand {
@@ -203,6 +206,10 @@ typedef struct gradgate_declaration {
    * relative_error * |output| + absolute_error. Set them only if struct_size covers them. */
   double relative_error;
   double absolute_error;
+
+  /* How the kernel is called, where that differs from the op's plain form. Like the constraints, it
+   * is null or text: "accumulates=dx,dweight; optional=dbias". docs/conventions.md has them all. */
+  const char* conventions;
 } gradgate_declaration;
 
 /* Only run is required: leave any other function null. */

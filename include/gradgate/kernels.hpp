@@ -38,6 +38,9 @@ class KernelCall {
     return view<Element>({call_.outputs, call_.output_count}, name);
   }
 
+  // False for an output that this call will not read. See docs/conventions.md.
+  bool wants(std::string_view output) const;
+
   bool boolean(std::string_view name) const;
   std::int64_t integer(std::string_view name) const;
   double real(std::string_view name) const;
@@ -74,6 +77,7 @@ struct KernelEntry {
   std::string shapes = {};
   std::string sizes = {};
   std::string attributes = {};
+  std::string conventions = {};
 };
 
 using Kernels = std::vector<KernelEntry>;

@@ -18,13 +18,17 @@ add_library(gradgate_cpu STATIC
             ops/batch_statistics.cpp
             ops/coco.cpp
             ops/convolution.cpp
+            ops/embedding_bag.cpp
             ops/flip.cpp
             ops/flip_kernels.cpp
+            ops/grid_sample.cpp
             ops/linear.cpp
+            ops/linear_cross_entropy.cpp
             ops/mixed_types.cpp
             ops/normalisation.cpp
             ops/normalisation_kernels.cpp
             ops/ofrecord.cpp
+            ops/ordering.cpp
             ops/pad.cpp
             ops/pointwise.cpp
             ops/pooling.cpp

@@ -37,6 +37,7 @@ gradgate_status declare_op(void* /*state*/, const char* name, gradgate_dtype dty
   if (op == nullptr) return GRADGATE_UNSUPPORTED;
   declaration->arithmetic = GRADGATE_ARITHMETIC_WIDE;
   declaration->flags = op->declared_flags | GRADGATE_DECLARES_MIXED_TYPES;
+  declaration->attributes = op->declared_attributes;
   return GRADGATE_OK;
 }
 

@@ -10,7 +10,7 @@ namespace {
 using enum dnnl::algorithm;
 using plugin::throw_unsupported;
 
-// Height and width. oneDNN counts a dilation from 0.
+// Along each of the image's axes. oneDNN counts a dilation from 0.
 struct Windows {
   Shape size, stride, dilation, before, after;
 
@@ -75,9 +75,15 @@ Shape as_matrix(const Shape& shape) {
   return {plugin::product({shape.begin(), shape.end() - 1}), shape.back()};
 }
 
+View with_next_swapped(View view, std::size_t axis) {
+  std::swap(view.shape[axis], view.shape[axis + 1]);
+  std::swap(view.strides[axis], view.strides[axis + 1]);
+  return view;
+}
+
 Windows pooling_windows(const Arguments& given) {
   Windows windows;
-  for (const std::size_t axis : {0, 1}) {
+  for (std::size_t axis = 0; 2 + axis < given.y_shape.size(); ++axis) {
     const std::int64_t extent = given.inputs[0].shape[2 + axis];
     const std::int64_t count = given.y_shape[2 + axis];
     if (given.has("output_size")) {
@@ -94,8 +100,8 @@ Windows pooling_windows(const Arguments& given) {
 }
 
 Algorithm pooling_algorithm(const Arguments& given, const Windows& windows) {
-  if (given.op == "max_pool2d") return pooling_max;
-  if (given.op == "adaptive_avg_pool2d") return pooling_avg_exclude_padding;
+  if (given.op.starts_with("max_pool")) return pooling_max;
+  if (given.op.starts_with("adaptive")) return pooling_avg_exclude_padding;
   if (given.integer("divisor_override") != 0) throw_unsupported("oneDNN takes no divisor");
   if (!given.flag("count_include_pad")) return pooling_avg_exclude_padding;
   if (windows.before != windows.after) throw_unsupported("oneDNN would count the overhang");
@@ -142,20 +148,20 @@ void run_inner_product(const Launcher& launcher, const Arguments& given) {
 }
 
 void run_convolution(const Launcher& launcher, const Arguments& given) {
-  const bool is_transposed = given.op == "conv_transpose2d";
+  const bool is_transposed = given.op.starts_with("conv_transpose");
   Windows windows;
-  for (const std::size_t axis : {0, 1}) {
+  for (std::size_t axis = 0; 2 + axis < given.y_shape.size(); ++axis) {
     windows.add(given.window(axis), is_transposed ? -given.integers("output_padding")[axis] : 0);
   }
   // oneDNN's weight is [groups, outputs, inputs, ...] either way, without the groups if one.
   const std::int64_t groups = given.integer("groups");
   const Layer layer{.as_weight = [&](const View& weight) {
-    if (groups == 1) return is_transposed ? weight.permuted({1, 0, 2, 3}) : weight;
+    if (groups == 1) return is_transposed ? with_next_swapped(weight, 0) : weight;
     Shape shape = weight.shape;
     shape[0] /= groups;
     shape.insert(shape.begin(), groups);
     const View grouped = reshaped(weight, shape).value();
-    return is_transposed ? grouped.permuted({0, 2, 1, 3, 4}) : grouped;
+    return is_transposed ? with_next_swapped(grouped, 1) : grouped;
   }};
   const auto with_settings = [&](const auto& create, const auto&... layouts) {
     return create(is_transposed ? deconvolution_direct : convolution_direct, layouts...,

@@ -25,14 +25,16 @@ constexpr Family kFamilies[] = {
     {" softmax log_softmax ", run_softmax, true, true},
     {" matmul ", run_matmul, false},
     {" linear ", run_inner_product},
-    {" conv2d conv_transpose2d ", run_convolution},
+    {" conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d ", run_convolution},
     {" max_pool2d avg_pool2d adaptive_avg_pool2d ", run_pooling},
+    {" max_pool3d avg_pool3d adaptive_avg_pool3d ", run_pooling},
     {" resize_bilinear resize_nearest ", run_resampling},
-    {" relu leaky_relu elu softplus hardswish sigmoid tanh silu gelu ", run_eltwise, true, true},
-    {" exp log sqrt rsqrt abs clamp ", run_eltwise, true, true},
+    {" relu leaky_relu elu softplus hardswish sigmoid tanh silu gelu mish ", run_eltwise, true,
+     true},
+    {" exp log sqrt rsqrt reciprocal abs clamp ", run_eltwise, true, true},
     {" pow ", run_eltwise, false},
-    {" add sub mul div maximum ", run_binary, false},
-    {" sum mean amax prod ", run_reduction, false},
+    {" add sub mul div maximum minimum ", run_binary, false},
+    {" sum mean amax amin prod ", run_reduction, false},
     {" permute ", run_reorder},
     {" slice ", run_reorder, false},
     {" concat ", run_concat, false},
@@ -98,10 +100,11 @@ gradgate_status declare_op(void* /*state*/, const char* name, gradgate_dtype dty
   const Family* family = find_family(name, dtype);
   if (family == nullptr) return GRADGATE_UNSUPPORTED;
   // Its table of accumulators for pooling has bf16 for bf16.
-  const bool sums_in_storage =
-      dtype.code == GRADGATE_TYPE_BFLOAT && plugin::without_grad(name).ends_with("avg_pool2d");
+  const bool sums_in_storage = dtype.code == GRADGATE_TYPE_BFLOAT &&
+                               std::string_view(name).find("avg_pool") != std::string_view::npos;
   declaration->arithmetic = sums_in_storage ? GRADGATE_ARITHMETIC_NARROW : GRADGATE_ARITHMETIC_WIDE;
   declaration->flags = family->works_in_place ? GRADGATE_DECLARES_IN_PLACE : 0;
+  if (family->run == run_concat) declaration->attributes = "further_parts=...";
   return GRADGATE_OK;
 }
 

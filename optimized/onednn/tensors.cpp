@@ -49,6 +49,8 @@ Function function_of(const Arguments& given) {
   if (op == "log") return {eltwise_log};
   if (op == "sqrt") return {eltwise_sqrt, eltwise_sqrt_use_dst_for_bwd};
   if (op == "rsqrt") return {eltwise_pow, undef, 1, -0.5F};
+  if (op == "reciprocal") return {eltwise_pow, undef, 1, -1};
+  if (op == "mish") return {eltwise_mish};
   if (op == "abs") return {eltwise_abs};
   if (op == "clamp") return {eltwise_clip_v2, undef, real(given, "min"), real(given, "max")};
   if (op == "pow") return power(given);
@@ -59,12 +61,14 @@ Algorithm binary_algorithm(std::string_view op) {
   if (op == "add") return binary_add;
   if (op == "sub") return binary_sub;
   if (op == "mul") return binary_mul;
+  if (op == "minimum") return binary_min;
   return op == "div" ? binary_div : binary_max;
 }
 
 Algorithm reduction_algorithm(std::string_view op) {
   if (op == "sum") return reduction_sum;
   if (op == "mean") return reduction_mean;
+  if (op == "amin") return reduction_min;
   return op == "amax" ? reduction_max : reduction_mul;
 }
 

@@ -6,15 +6,25 @@
 
 namespace gradgate::plugin {
 
+namespace {
+
+// A list gives a view of each item.
+void add_views(const gradgate_operand& operand, std::vector<View>& views) {
+  if ((operand.flags & GRADGATE_OPERAND_LIST) == 0) return views.push_back(View::of(operand));
+  for (const gradgate_tensor& item : require_list(operand))
+    views.push_back(View::of({.name = operand.name, .tensor = item}));
+}
+
+}  // namespace
+
 Arguments::Arguments(const gradgate_call& given)
     : call(given), op(without_grad(given.op)), is_backward(op != given.op) {
   CheckedCall checked = check_call(call);
   const std::size_t end = checked.inputs - (is_backward ? checked.statistics : 0);
   for (std::size_t input = is_backward ? 1 : 0; input < end; ++input)
-    inputs.push_back(View::of(*call.inputs[input]));
-  for (std::size_t output = 0; output < call.output_count; ++output) {
-    outputs.push_back(View::of(*call.outputs[output]));
-  }
+    add_views(*call.inputs[input], inputs);
+  for (std::size_t output = 0; output < call.output_count; ++output)
+    add_views(*call.outputs[output], outputs);
   for (std::size_t saved = 0; saved < checked.statistics; ++saved) {
     statistics.push_back(is_backward ? View::of(*call.inputs[end + saved]) : outputs[1 + saved]);
   }

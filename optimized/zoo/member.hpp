@@ -11,7 +11,7 @@ struct ZooMember {
   const char* name;
   bool is_faulty;
   const char* description;
-  const char* ops;  // A glob.
+  const char* ops;  // A glob, in which ?(...) is optional.
 };
 
 }  // namespace gradgate

@@ -54,7 +54,7 @@ gradgate_status declare(void* state, const char* op, gradgate_dtype dtype,
   const Kernel& kernel = *static_cast<const Kernel*>(state);
   declaration->flags = kernel.declared_flags;
   if (kernel.declare_more != nullptr) kernel.declare_more(*declaration);
-  return fnmatch(kernel.member.ops, op, 0) == 0 && dtype.bits <= kernel.widest_bits
+  return fnmatch(kernel.member.ops, op, FNM_EXTMATCH) == 0 && dtype.bits <= kernel.widest_bits
              ? GRADGATE_OK
              : GRADGATE_UNSUPPORTED;
 }

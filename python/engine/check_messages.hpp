@@ -108,7 +108,7 @@ GRADGATE_ENUM(Verdict, imprecise, fail)
 GRADGATE_ENUM(Check, value, exact, gradient, identity, memory, determinism, rejection, crash,
               timeout, range, type)
 GRADGATE_MESSAGE(OperandRule, it.name, it.is_optional, it.announced_by)
-GRADGATE_MESSAGE(AttributeRule, it.name, it.torch_name, it.default_value)
+GRADGATE_MESSAGE(AttributeRule, it.name, it.torch_name, it.default_value, it.is_opt_in)
 GRADGATE_MESSAGE(Signature, it.name, it.inputs, it.outputs, it.attributes)
 GRADGATE_MESSAGE(python::DescribedOp, it.signature, it.settings, it.backward, it.gradients,
                  it.gradient_of, it.is_exact)

@@ -7,6 +7,7 @@
 #include "conformance/results/results.hpp"
 #include "reference/catalogue/catalogue.hpp"
 #include "reference/catalogue/graph_op.hpp"
+#include "reference/ops/family/autograd.hpp"
 
 namespace gradgate::python {
 
@@ -38,10 +39,6 @@ void choose_outputs(Op& forward, const std::vector<FurtherOutput>& returned);
 
 // Used instead of choose_outputs: keeps every output, with inputs that make all statistics differ.
 void prepare_for_matching(Op& forward);
-
-// The forward and then its backward, if it has one. Throws an InputError for a backward op, or one
-// that takes files or lists.
-Catalogue under_autograd(const Catalogue& catalogue, const Op& forward);
 
 // The gradient of the op's gradient, from the graphs of its first output. It takes ddNAME for each
 // input with a gradient, dy and the inputs, and gives ddy and dNAME.

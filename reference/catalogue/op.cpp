@@ -73,7 +73,11 @@ TensorTypes Op::drawn_types(DType dtype, const Attributes& drawn, const Extents&
   types.reserve(inputs.size());
   for (const OperandRule& one : inputs)
     types.push_back({one.dtype_in(dtype, drawn), std::move(shapes[types.size()])});
-  if (cases.items) types[0] = list_type(dtype, cases.items(drawn, extents));
+  const auto list = std::ranges::find_if(inputs, [&](auto& one) { return one.holds_list(drawn); });
+  if (cases.items && list != inputs.end()) {
+    TensorType& type = types[list - inputs.begin()];
+    type = list_type(type.dtype, cases.items(drawn, extents));
+  }
   return types;
 }
 

@@ -112,7 +112,7 @@ struct CaseSpace {
   std::function<std::vector<Shape>(const Attributes&, const Extents&)> shapes;
   // Sets the types of inputs that follow from the others' types, once some are left out.
   std::function<void(const Attributes&, TensorTypes&)> complete_types;
-  // The shapes of the first input's items, if it is a list.
+  // The shapes of the items of the first input that is a list.
   std::function<std::vector<Shape>(const Attributes&, const Extents&)> items;
   std::function<std::vector<Scenario>(DType, const Attributes&)> scenarios;
   std::vector<Extents> model_layers;  // From real networks; an axis left out is 1.
@@ -199,10 +199,17 @@ struct Op : Signature {
   std::function<double(const Attributes&, const TensorTypes& inputs)> multiply_adds;
 
   bool convolves = false;
+  // A rounded position reads other elements, so honest results in a narrow type lean towards 0.
+  bool computes_positions = false;
 
   // The peak number of Bounded scalars that the mathematics holds; a Sum counts as three. If unset,
   // kUsualHeldScalars for each element of each operand.
   std::function<double(const Attributes&, const TensorTypes& inputs)> held_scalars;
+
+  // What a kernel may hand from its forward to its backward, as an op of the forward's inputs.
+  std::shared_ptr<const Op> saved;
+  // For an op that compares: the value that a NaN acts as in a kernel that drops it, as fmax does.
+  std::optional<double> dropped_nan;
 
   std::optional<GradientLink> gradient;  // Set for a backward op.
   std::size_t leading_upstreams = 0;     // For a gradient that is derived from a graph.

@@ -63,6 +63,9 @@ struct AttributeRule {
   double most = HUGE_VAL;
   std::size_t length = 0;
   bool hides_outputs = false;  // Some outputs are not computed, unless it has its first choice.
+  // It keeps its default unless a backend names it among its attributes, since a kernel that was
+  // written without it would ignore it. Case ids leave out that default.
+  bool is_opt_in = false;
 
   AttributeRule in_torch(std::string other_name) const;
   AttributeRule within(double low, double high = HUGE_VAL) const;

@@ -26,6 +26,7 @@ class Input {
   const Shape& shape() const { return *shape_; }
   std::int64_t size() const { return std::ssize(values_); }
   const Scalar& operator[](std::int64_t index) const { return values_[index]; }
+  Input with_values(std::span<const Scalar> values) const { return {*shape_, values}; }
 
  private:
   const Shape* shape_;
@@ -61,6 +62,9 @@ class Input<Bounded<Value>> {
   const Shape& shape() const { return tensor_->shape(); }
   std::int64_t size() const { return tensor_->size(); }
   DType dtype() const { return tensor_->dtype(); }
+
+  // An intermediate of this shape and type.
+  Input with_values(std::span<const Bounded<Value>> values) const { return {*tensor_, values}; }
 
   // The tensor if this is an op's own input, or null if it is something that a kernel stored.
   const Tensor* plain_tensor() const { return stored_spacings_ == 0 ? tensor_ : nullptr; }

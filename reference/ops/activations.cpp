@@ -40,6 +40,11 @@ Scalar one_plus(const Scalar& curve) {
 }
 
 template <class Scalar>
+Scalar gelu(const Point<Scalar>& at) {
+  return 0.5 * at.a * one_plus(gelu_curve(at));
+}
+
+template <class Scalar>
 Scalar gelu_slope(const Point<Scalar>& at) {
   const Scalar& x = at.a;
   const Scalar curve = gelu_curve(at);
@@ -70,14 +75,16 @@ void add_rectifiers(Catalogue& catalogue) {
        .value = [](auto& at) { return maximum(at.a, at.zero); },
        // A y of 0 is no kink: it stands for every negative x.
        .slope_from_output = [](auto& at) { return value_of(at.a) > 0 ? at.one : at.zero; },
-       .into_range = [](double drawn, auto&) { return std::max(drawn, 0.0); }});
+       .into_range = [](double drawn, auto&) { return std::max(drawn, 0.0); },
+       .dropped_nan = -HUGE_VAL});
   add_pointwise(catalogue,
                 {.name = "leaky_relu",
                  .formula = "y = x where x > 0, and negative_slope * x elsewhere",
                  .gradient_formula = "dx = dy where x > 0, and negative_slope * dy elsewhere",
                  .kind = kinked,
                  .slopes = {[](auto& at) { return if_greater(at.a, at.zero, at.one, at.p); }},
-                 .value = [](auto& at) { return if_greater(at.a, at.zero, at.a, at.p * at.a); }});
+                 .value = [](auto& at) { return if_greater(at.a, at.zero, at.a, at.p * at.a); },
+                 .dropped_nan = 0.0});
   add_pointwise(
       catalogue,
       {.name = "elu",
@@ -154,13 +161,27 @@ void add_sigmoids(Catalogue& catalogue) {
                  .slopes = {[](auto& at) { return silu_slope(at.a) * at.b; },
                             [](auto& at) { return at.a * logistic(at.a); }},
                  .value = [](auto& at) { return at.a * logistic(at.a) * at.b; }});
-  add_pointwise(catalogue,
-                {.name = "gelu",
-                 .formula = R"(y = x * (1 + c) / 2, where c = erf(x / sqrt(2))
+  add_pointwise(catalogue, {.name = "gelu",
+                            .formula = R"(y = x * (1 + c) / 2, where c = erf(x / sqrt(2))
 With approximate=tanh, c = tanh(sqrt(2 / pi) * (x + 0.044715 * x^3)))",
-                 .gradient_formula = "dx = dy * (1 + c + x * c') / 2",
-                 .slopes = {[](auto& at) { return gelu_slope(at); }},
-                 .value = [](auto& at) { return 0.5 * at.a * one_plus(gelu_curve(at)); }});
+                            .gradient_formula = "dx = dy * (1 + c + x * c') / 2",
+                            .slopes = {[](auto& at) { return gelu_slope(at); }},
+                            .value = [](auto& at) { return gelu(at); }});
+  add_pointwise(catalogue,
+                {.name = "geglu",
+                 .formula = "y = gelu(gate) * up",
+                 .gradient_formula = "dgate = dy * gelu'(gate) * up,  dup = dy * gelu(gate)",
+                 .slopes = {[](auto& at) { return gelu_slope(at) * at.b; },
+                            [](auto& at) { return gelu(at); }},
+                 .value = [](auto& at) { return gelu(at) * at.b; }});
+  add_pointwise(catalogue, {.name = "mish",
+                            .formula = "y = x * t, where t = tanh(log(1 + exp(x)))",
+                            .gradient_formula = "dx = dy * (t + x * sigmoid(x) * (1 - t^2))",
+                            .slopes = {[](auto& at) {
+                              const auto t = tanh(soft_positive(at.a));
+                              return t + at.a * logistic(at.a) * (1.0 - t * t);
+                            }},
+                            .value = [](auto& at) { return at.a * tanh(soft_positive(at.a)); }});
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "reference/ops/family/pair.hpp"
 #include "reference/ops/family/products.hpp"
 #include "reference/ops/family/screens.hpp"
+#include "reference/ops/family/visible_keys.hpp"
 
 namespace gradgate {
 namespace {
@@ -30,7 +31,8 @@ class Attention {
         length_(stored.shape()[2]),
         all_keys_(call.inputs[first + 1].shape()[2]),
         heads_in_group_(stored.shape()[1] / call.inputs[first + 1].shape()[1]),
-        is_causal_(call.attributes.boolean("is_causal")),
+        visible_(call.attributes, length_, all_keys_),
+        cap_(call.real("soft_cap")),
         is_additive_(call.attributes.text("mask_kind") == "additive") {
     if (is_absent(mask_.shape())) return;
     Shape mask_rows = mask_.shape();
@@ -43,7 +45,9 @@ class Attention {
     first_row = row;
     count = std::min(length_ - row % length_, 1 + kMostScores / (all_keys_ + depth + width));
     first_key = row / length_ / heads_in_group_ * all_keys_;
-    keys = is_causal_ ? std::min(all_keys_, row % length_ + count) : all_keys_;
+    keys = 0;
+    for (std::int64_t place = 0; place < count; ++place)
+      keys = std::max(keys, visible_.of(row % length_ + place).end);
 
     std::vector<Scalar> queries;
     queries.reserve(count * depth);
@@ -53,6 +57,7 @@ class Attention {
     const std::vector<Sum<Scalar>> dots = with_keys(queries.data(), key, depth);
     is_seen.assign(dots.size(), 0);
     for (auto* scores : {&powers_, &weights, &rounded_weights_}) scores->resize(dots.size());
+    cap_slopes.resize(value_of(cap_) == 0 ? 0 : dots.size());
     summaries_.assign(count, {});
     for (std::int64_t place = 0; place < count; ++place) read_scores(place, dots);
   }
@@ -156,7 +161,8 @@ class Attention {
   std::int64_t first_row = 0, count = 0;  // The block's queries,
   std::int64_t first_key = 0, keys = 0;   // and the keys that any of them may see.
   std::vector<char> is_seen;
-  std::vector<Scalar> weights;  // With the error of being stored in the op's type.
+  std::vector<Scalar> weights;     // With the error of being stored in the op's type.
+  std::vector<Scalar> cap_slopes;  // Empty without a soft cap.
 
  private:
   struct Summary {
@@ -166,7 +172,6 @@ class Attention {
   };
 
   Scalar bias_at(std::int64_t row, std::int64_t place) const {
-    if (is_causal_ && place > row % length_) return -HUGE_VAL;
     if (mask_rows_.empty()) return 0.0;
     const Scalar given = mask_[mask_rows_[row] * mask_length_ + place % mask_length_];
     return is_additive_ ? given : Scalar(value_of(given) != 0 ? 0.0 : -HUGE_VAL);
@@ -175,12 +180,18 @@ class Attention {
   void read_scores(std::int64_t place, const std::vector<Sum<Scalar>>& dots) {
     Summary& own = summaries_[place];
     Scalar largest = -HUGE_VAL;
-    for (std::int64_t column = 0; column < keys; ++column) {
+    const auto [first, end] = visible_.of(first_row % length_ + place);
+    for (std::int64_t column = first; column < end; ++column) {
       const Scalar bias = bias_at(first_row + place, column);
       if (value_of(bias) == -HUGE_VAL) continue;
       const std::int64_t score = place * keys + column;
       is_seen[score] = 1;
-      const Scalar product = dots[score].total() * scale;
+      Scalar product = dots[score].total() * scale;
+      if (!cap_slopes.empty()) {
+        const Scalar squashed = tanh(product / cap_);
+        cap_slopes[score] = 1.0 - squashed * squashed;
+        product = squashed * cap_;
+      }
       own.product_error = is_bounded(error_of(product))
                               ? std::max(own.product_error, error_of(product))
                               : kUnbounded;
@@ -212,7 +223,9 @@ class Attention {
 
   const Input<Scalar>& mask_;
   std::int64_t length_, all_keys_, heads_in_group_;
-  bool is_causal_, is_additive_;
+  VisibleKeys visible_;
+  Scalar cap_;
+  bool is_additive_;
   Offsets mask_rows_;
   std::int64_t mask_length_ = 1;
   std::vector<Scalar> powers_, rounded_weights_;
@@ -257,6 +270,24 @@ void attention_forward(Call<Scalar>& call) {
   }
 }
 
+template <class Scalar>
+void attention_weights(Call<Scalar>& call) {
+  Attention<Scalar> at(call, 0);
+  Output<Scalar>& output = call.outputs[0];
+  const Shape& key = call.inputs[1].shape();
+  allow_nan_in_runs(output, runs_not_finite(call.inputs[0], at.depth), key[2]);
+  allow_nan_in_heads(output, at.rows * key[2],
+                     heads_not_finite<Scalar>({&call.inputs[1], 1}, call.inputs[3], key), key);
+  for (std::int64_t row = 0; row < at.rows; row += at.count) {
+    at.read(row);
+    for (std::int64_t index = 0; index < at.count * key[2]; ++index) {
+      const std::int64_t column = index % key[2], score = index / key[2] * at.keys + column;
+      output.set(row * key[2] + index,
+                 column < at.keys && at.is_seen[score] != 0 ? at.weights[score] : Scalar(0.0));
+    }
+  }
+}
+
 // The gradient of the block's scores, from its rows of dy.
 template <class Scalar>
 std::vector<Scalar> score_slopes(const Attention<Scalar>& at, const Scalar* dy) {
@@ -278,7 +309,9 @@ std::vector<Scalar> score_slopes(const Attention<Scalar>& at, const Scalar* dy) 
         widened(without_error(from_weights.total()),
                 std::max(error_of(from_weights.total()), error_of(from_output.total())));
     at.for_each_score(place, [&](std::int64_t score) {
-      slopes[score] = kept(at.weights[score] * (slopes[score] - mean), at.stored) * at.scale;
+      Scalar slope = at.weights[score] * (slopes[score] - mean);
+      if (!at.cap_slopes.empty()) slope = slope * at.cap_slopes[score];
+      slopes[score] = kept(slope, at.stored) * at.scale;
     });
   }
   return slopes;
@@ -376,10 +409,13 @@ void confine_mask(const Attributes& attributes, Tensors& inputs) {
 void define_attention(Catalogue& catalogue) {
   Op op("scaled_dot_product_attention");
   op.formulas = R"(p = softmax(scale * query * key^T + mask) over the keys
-y = p * value)";
+y = p * value
+With soft_cap, scale * query * key^T becomes soft_cap * tanh(that / soft_cap) before the mask.)";
   op.conventions =
-      R"(Consecutive heads of query share one of key and value. A causal query i sees the keys
-up to i, also where the lengths differ. A row whose keys are all masked by false or -inf gives 0.
+      R"(Consecutive heads of query share one of key and value. A causal query sees the keys up to its
+diagonal. That of query i is key i, or with causal_alignment=last key i + S - L, as in FlashAttention.
+Packed sequences see only their own keys, and each has its own diagonal. A start past the end is the end.
+A row that sees no key, or whose keys are all masked by false or -inf, gives 0.
 The mask has no gradient. A NaN or an infinity must reach what depends on it. It may also spread
 over its head of key, from query in the forward over its row, and from the mask anywhere; an element
 there is right, or is not finite.)";
@@ -408,6 +444,9 @@ rounded logsumexp.)";
   };
   op.mathematics = Mathematics::from([](auto& call) { attention_forward(call); });
   op.mathematics.screen = [](ScreenCall& call) { screen_attention(call, false); };
+  op.saved = std::make_shared<Op>(
+      saved_tensor_of(op, data("probabilities", "B, H, L, S", "p, with 0 for masked keys"),
+                      Mathematics::from([](auto& call) { attention_weights(call); })));
   op.cases.settings = {
       integer_rule("heads_in_group", "H / H'", {1, 1, 2, 3}),
       text_rule("mask_shape", "what the mask varies over", {"shared", "keys", "full"}),

@@ -89,7 +89,48 @@ void add_functions(Catalogue& catalogue) {
                               const auto below_max = if_greater(at.q, at.a, at.one, at.zero);
                               return if_greater(at.a, at.p, below_max, at.zero);
                             }},
-                            .value = [](auto& at) { return minimum(maximum(at.a, at.p), at.q); }});
+                            .value = [](auto& at) { return minimum(maximum(at.a, at.p), at.q); },
+                            .dropped_nan = -HUGE_VAL});
+}
+
+void add_special_functions(Catalogue& catalogue) {
+  add_pointwise(catalogue, {.name = "expm1",
+                            .formula = "y = exp(x) - 1, accurate also near 0",
+                            .gradient_formula = "dx = dy * (y + 1)",
+                            .slopes = {[](auto& at) { return expm1(at.a) + 1.0; }},
+                            .value = [](auto& at) { return expm1(at.a); }});
+  add_pointwise(catalogue, {.name = "log1p",
+                            .formula = "y = log(1 + x), accurate also near 0",
+                            .gradient_formula = "dx = dy / (1 + x)",
+                            .slopes = {[](auto& at) { return 1.0 / (1.0 + at.a); }},
+                            .value = [](auto& at) { return log1p(at.a); },
+                            .plain_values = {{"x", {uniform, 2, -0.75}}},
+                            .scenarios = domain_scenarios()});
+  add_pointwise(catalogue, {.name = "sin",
+                            .formula = "y = sin(x)",
+                            .gradient_formula = "dx = dy * cos(x)",
+                            .slopes = {[](auto& at) { return cos(at.a); }},
+                            .value = [](auto& at) { return sin(at.a); }});
+  add_pointwise(catalogue, {.name = "cos",
+                            .formula = "y = cos(x)",
+                            .gradient_formula = "dx = -dy * sin(x)",
+                            .slopes = {[](auto& at) { return -sin(at.a); }},
+                            .value = [](auto& at) { return cos(at.a); }});
+  add_pointwise(catalogue, {.name = "erf",
+                            .formula = "y = erf(x)",
+                            .gradient_formula = "dx = dy * 2 / sqrt(pi) * exp(-x^2)",
+                            .slopes = {[]<class Scalar>(const Point<Scalar>& at) {
+                              return two_over_root_pi<Scalar>() * exp(-(at.a * at.a));
+                            }},
+                            .value = [](auto& at) { return erf(at.a); }});
+  add_pointwise(catalogue, {.name = "reciprocal",
+                            .formula = "y = 1 / x",
+                            .gradient_formula = "dx = -dy * y^2",
+                            .slopes = {[](auto& at) {
+                              const auto y = 1.0 / at.a;
+                              return -(y * y);
+                            }},
+                            .value = [](auto& at) { return 1.0 / at.a; }});
 }
 
 void add_arithmetic(Catalogue& catalogue) {
@@ -137,24 +178,37 @@ db = dy * y * log(a), or 0 where a is 0 and b is not negative)",
                  .may_spread_nan = true});
 }
 
+void add_extremes(Catalogue& catalogue) {
+  const PointRule is_above = [](auto& at) { return if_greater(at.a, at.b, at.one, at.zero); };
+  const PointRule is_below = [](auto& at) { return if_greater(at.b, at.a, at.one, at.zero); };
+  const Identity shares{"da + db = dy, where nothing is broadcast", "da",
+                        Mathematics::from([](auto& call) {
+                          const auto& in = call.inputs;
+                          if (in[1].shape() != in[2].shape()) return;
+                          for (std::int64_t index = 0; index < in[0].size(); ++index) {
+                            if (!is_finite(in[1][index] + in[2][index])) continue;
+                            call.outputs[0].set(index, in[3][index] + in[4][index] - in[0][index]);
+                          }
+                        })};
+  add_pointwise(catalogue, {.name = "maximum",
+                            .formula = "y = max(a, b), which is NaN if either is",
+                            .gradient_formula = "dy goes to the larger; at a tie, da + db = dy",
+                            .kind = selecting,
+                            .slopes = {is_above, is_below},
+                            .value = [](auto& at) { return maximum(at.a, at.b); },
+                            .dropped_nan = -HUGE_VAL});
+  catalogue.back().identities = {shares};
+  add_pointwise(catalogue, {.name = "minimum",
+                            .formula = "y = min(a, b), which is NaN if either is",
+                            .gradient_formula = "dy goes to the smaller; at a tie, da + db = dy",
+                            .kind = selecting,
+                            .slopes = {is_below, is_above},
+                            .value = [](auto& at) { return minimum(at.a, at.b); },
+                            .dropped_nan = HUGE_VAL});
+  catalogue.back().identities = {shares};
+}
+
 void add_selections(Catalogue& catalogue) {
-  add_pointwise(catalogue,
-                {.name = "maximum",
-                 .formula = "y = max(a, b), which is NaN if either is",
-                 .gradient_formula = "dy goes to the larger; at a tie, da + db = dy",
-                 .kind = selecting,
-                 .slopes = {[](auto& at) { return if_greater(at.a, at.b, at.one, at.zero); },
-                            [](auto& at) { return if_greater(at.b, at.a, at.one, at.zero); }},
-                 .value = [](auto& at) { return maximum(at.a, at.b); }});
-  catalogue.back().identities = {
-      {"da + db = dy, where nothing is broadcast", "da", Mathematics::from([](auto& call) {
-         const auto& in = call.inputs;
-         if (in[1].shape() != in[2].shape()) return;
-         for (std::int64_t index = 0; index < in[0].size(); ++index) {
-           if (!is_finite(in[1][index] + in[2][index])) continue;
-           call.outputs[0].set(index, in[3][index] + in[4][index] - in[0][index]);
-         }
-       })}};
   add_pointwise(catalogue, {.name = "where",
                             .formula = "y = a where condition holds, and b elsewhere",
                             .gradient_formula = "dy goes to the one that was chosen",
@@ -185,6 +239,21 @@ void add_losses(Catalogue& catalogue) {
        .scenarios = {{2, {{"x", {normal, 1, 30}}, {"target", {normal, 1, 30}}}}}});
   add_pointwise(
       catalogue,
+      {.name = "kl_div",
+       .formula = R"(y = t * (log(t) - x), or 0 where t is 0, and then its mean or sum
+t is target, or exp(target) with log_target. batchmean divides the sum by the first extent.)",
+       .gradient_formula = "dx = -t * dy, over the divisor of a mean",
+       .slopes = {[](auto& at) { return value_of(at.p) == 0 ? -at.b : -exp(at.b); }},
+       .value =
+           [](auto& at) {
+             if (value_of(at.p) != 0) return exp(at.b) * (at.b - at.a);
+             return value_of(at.b) == 0 ? at.zero : at.b * log(at.b) - at.b * at.a;
+           },
+       .plain_values = {{"target", {uniform}}},
+       .scenarios = {{1, {{"target", {uniform, 0}}}}, {1, {{"target", {uniform, 0x1p-10}}}}},
+       .may_spread_nan = true});
+  add_pointwise(
+      catalogue,
       {.name = "bce_with_logits",
        .formula =
            R"(y = weight * ((1 - target) * x + k * log(1 + exp(-x))), and then its mean or sum
@@ -209,7 +278,9 @@ k = 1 + (pos_weight - 1) * target)",
 
 void define_elementwise(Catalogue& catalogue) {
   add_functions(catalogue);
+  add_special_functions(catalogue);
   add_arithmetic(catalogue);
+  add_extremes(catalogue);
   add_selections(catalogue);
   add_losses(catalogue);
 }

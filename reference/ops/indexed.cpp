@@ -27,6 +27,17 @@ Offsets embedding_sources(const Attributes& /*attributes*/, const Shape& x,
   return combined({rows, offsets_of({x[1]}, {1})});
 }
 
+Offsets slice_choices(const Attributes& attributes, const Shape& x, const Indices& indices) {
+  const std::size_t chosen = resolve_axis(attributes.integer("axis"), x.size());
+  const Shape strides = dense_strides(x);
+  std::vector<Offsets> axes;
+  for (std::size_t axis = 0; axis < x.size(); ++axis)
+    axes.push_back(spaced_offsets(axis == chosen ? 0 : x[axis], strides[axis]));
+  for (const double index : indices.values)
+    axes[chosen].push_back(checked_index(index, x[chosen], "index") * strides[chosen]);
+  return combined(axes);
+}
+
 std::vector<Scenario> index_scenarios(DType dtype, const std::string& input) {
   std::vector<Scenario> scenarios = usual_scenarios(dtype, input);
   scenarios.push_back({4, {{"index", {constant, 1 << 24}}}});  // All indices are equal.
@@ -62,6 +73,16 @@ void add_gather(Catalogue& catalogue) {
   Op op = movement("gather", "For axis 0, y[i, j] = x[index[i, j], j]");
   draw_indices(op);
   add_movement(catalogue, std::move(op), gather_sources, false);
+}
+
+void add_index_select(Catalogue& catalogue) {
+  Op op = movement("index_select", "For axis 0, y[i, j] = x[index[i], j]");
+  draw_indices(op);
+  op.cases.settings.pop_back();
+  op.cases.shapes = [](const Attributes& attributes, const Extents& extents) {
+    return std::vector<Shape>{drawn_shape(attributes, extents), {extents.at("I")}};
+  };
+  add_movement(catalogue, std::move(op), slice_choices, false);
 }
 
 template <class Scalar>
@@ -132,6 +153,7 @@ convention its gradient is 0.)";
 void define_indexed(Catalogue& catalogue) {
   add_gather(catalogue);
   add_scatter(catalogue);
+  add_index_select(catalogue);
   add_embedding(catalogue);
 }
 

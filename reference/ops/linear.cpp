@@ -1,4 +1,4 @@
-// matmul, linear, conv2d and conv_transpose2d: each element of y is a bias and a sum of products.
+// matmul, linear and the convolutions: each element of y is a bias and a sum of products.
 
 #include <algorithm>
 
@@ -101,61 +101,66 @@ std::vector<WindowRun> runs_of(const SlidingWindow& window, std::int64_t count,
   return runs;
 }
 
-// The terms of a convolution from `wide` to `narrow`, with a part for each group and each rectangle
-// of pixels that have the same taps. Its transpose has the same ones.
+std::int64_t plane_size(const Shape& images) {
+  return element_count({images.begin() + 2, images.end()});
+}
+
+// The terms of a convolution from `wide` to `narrow`, with a part for each group and each box of
+// pixels that have the same taps. Its transpose has the same ones.
 void visit_convolution(const Shape& wide, const Shape& narrow, const Shape& weight,
-                       const std::array<SlidingWindow, 2>& windows, const PartVisitor& visit) {
+                       const std::vector<SlidingWindow>& windows, const PartVisitor& visit) {
   const std::int64_t groups = wide[1] / weight[1], filters = narrow[1] / groups;
-  const std::int64_t wide_plane = wide[2] * wide[3], narrow_plane = narrow[2] * narrow[3];
-  const std::int64_t filter_size = weight[1] * weight[2] * weight[3];
-  const auto visit_rectangle = [&](const WindowRun& down, const WindowRun& across) {
-    Offsets narrow_pixels, wide_pixels, wide_taps, taps;
-    for (std::int64_t image = 0; image < narrow[0]; ++image) {
-      for (std::int64_t row = down.first; row < down.end; ++row) {
-        for (std::int64_t column = across.first; column < across.end; ++column) {
-          narrow_pixels.push_back(image * narrow[1] * narrow_plane + row * narrow[3] + column);
-          wide_pixels.push_back(image * wide[1] * wide_plane +
-                                windows[0].position(row, down.first_tap) * wide[3] +
-                                windows[1].position(column, across.first_tap));
-        }
-      }
-    }
-    for (std::int64_t channel = 0; channel < weight[1]; ++channel) {
-      for (std::int64_t row = down.first_tap; row < down.end_tap; ++row) {
-        for (std::int64_t column = across.first_tap; column < across.end_tap; ++column) {
-          taps.push_back((channel * weight[2] + row) * weight[3] + column);
-          wide_taps.push_back(channel * wide_plane +
-                              (row - down.first_tap) * windows[0].dilation * wide[3] +
-                              (column - across.first_tap) * windows[1].dilation);
-        }
-      }
-    }
+  const std::int64_t filter_size = weight[1] * plane_size(weight);
+  const Shape wide_strides = dense_strides(wide), narrow_strides = dense_strides(narrow),
+              weight_strides = dense_strides(weight);
+  // For each axis: the offsets of the box's pixels in both images, and of its taps.
+  std::vector<Offsets> narrow_pixels(windows.size() + 1,
+                                     spaced_offsets(narrow[0], narrow_strides[0])),
+      wide_pixels(windows.size() + 1, spaced_offsets(narrow[0], wide_strides[0])),
+      taps(windows.size() + 1, spaced_offsets(weight[1], weight_strides[1])),
+      wide_taps(windows.size() + 1, spaced_offsets(weight[1], wide_strides[1]));
+  const auto visit_box = [&] {
+    const Offsets results = combined(narrow_pixels), pixels = combined(wide_pixels),
+                  weights = combined(taps);
+    Offsets reads = combined(wide_taps);
     for (std::int64_t group = 0; group < groups; ++group) {
-      visit({{narrow_pixels, spaced_offsets(filters, narrow_plane, group * filters * narrow_plane)},
-             {wide_pixels, wide_taps},
-             {taps, spaced_offsets(filters, filter_size, group * filters * filter_size)}});
-      for (std::int64_t& tap : wide_taps) tap += weight[1] * wide_plane;
+      visit({{results,
+              spaced_offsets(filters, narrow_strides[1], group * filters * narrow_strides[1])},
+             {pixels, reads},
+             {weights, spaced_offsets(filters, filter_size, group * filters * filter_size)}});
+      for (std::int64_t& tap : reads) tap += weight[1] * wide_strides[1];
     }
   };
-  for (const WindowRun& down : runs_of(windows[0], narrow[2], wide[2])) {
-    for (const WindowRun& across : runs_of(windows[1], narrow[3], wide[3]))
-      visit_rectangle(down, across);
-  }
+  const std::function<void(std::size_t)> visit_from = [&](std::size_t axis) {
+    if (axis == windows.size()) return visit_box();
+    const SlidingWindow& window = windows[axis];
+    const std::int64_t in_wide = wide_strides[2 + axis], in_narrow = narrow_strides[2 + axis],
+                       in_weight = weight_strides[2 + axis];
+    for (const auto [first, end, first_tap, end_tap] :
+         runs_of(window, narrow[2 + axis], wide[2 + axis])) {
+      narrow_pixels[1 + axis] = spaced_offsets(end - first, in_narrow, first * in_narrow);
+      wide_pixels[1 + axis] = spaced_offsets(end - first, window.stride * in_wide,
+                                             window.position(first, first_tap) * in_wide);
+      taps[1 + axis] = spaced_offsets(end_tap - first_tap, in_weight, first_tap * in_weight);
+      wide_taps[1 + axis] = spaced_offsets(end_tap - first_tap, window.dilation * in_wide);
+      visit_from(axis + 1);
+    }
+  };
+  visit_from(0);
 }
 
 template <bool kIsTransposed>
 Contraction convolution(const Attributes& attributes, const Shape& x, const Shape& weight) {
   const std::int64_t groups = attributes.integer("groups");
-  const std::array windows = {SlidingWindow(attributes, 0, weight[2]),
-                              SlidingWindow(attributes, 1, weight[3])};
-  Shape y = {x[0], kIsTransposed ? weight[1] * groups : weight[0], 0, 0};
-  for (const std::size_t axis : {0, 1}) {
-    const SlidingWindow& window = windows[axis];
+  std::vector<SlidingWindow> windows;
+  Shape y = {x[0], kIsTransposed ? weight[1] * groups : weight[0]};
+  for (std::size_t axis = 0; 2 + axis < x.size(); ++axis) {
+    const SlidingWindow& window = windows.emplace_back(attributes, axis, weight[2 + axis]);
     if constexpr (kIsTransposed) {
       const std::int64_t extra = attributes.integers("output_padding")[axis];
-      y[2 + axis] = window.position(x[2 + axis] - 1, 0) + window.span() - window.padding + extra;
+      y.push_back(window.position(x[2 + axis] - 1, 0) + window.span() - window.padding + extra);
     } else {
-      y[2 + axis] = window.count(x[2 + axis]);
+      y.push_back(window.count(x[2 + axis]));
     }
   }
   const double terms = terms_of(kIsTransposed ? x : y, element_count(weight) / weight[0]);
@@ -175,7 +180,7 @@ Contraction convolution(const Attributes& attributes, const Shape& x, const Shap
       }
     }
   };
-  return {y, parts, terms, y[1], y[2] * y[3], planes};
+  return {y, parts, terms, y[1], plane_size(y), planes};
 }
 
 // Allows NaN in each plane that a non-finite factor reaches. The order is y, a, b; null is output.
@@ -187,7 +192,7 @@ void allow_spread(const Contraction& contraction,
   std::array<std::set<std::int64_t>, 3> sources;
   for (std::size_t side = 0; side < factors.size(); ++side) {
     if (const Input<Scalar>* factor = factors[side]) {
-      sources[side] = runs_not_finite(*factor, factor->shape()[2] * factor->shape()[3]);
+      sources[side] = runs_not_finite(*factor, plane_size(factor->shape()));
     }
   }
   if (std::ranges::all_of(sources, [](auto& planes) { return planes.empty(); })) return;
@@ -198,7 +203,7 @@ void allow_spread(const Contraction& contraction,
       if (sources[side].contains(planes[side])) reached.insert(planes[own]);
     }
   });
-  allow_nan_in_runs(output, reached, shape[2] * shape[3]);
+  allow_nan_in_runs(output, reached, plane_size(shape));
 }
 
 // A transform mixes a whole tile, so each element of a plane may err by a share of the largest sum
@@ -218,9 +223,10 @@ void add_transform_errors(const Contraction& contraction,
     if (factors[side] == nullptr) continue;
     const Shape& own = factors[side]->shape();
     auto& planes = sides.emplace_back(side, own[0] * own[1]).second;
+    const std::int64_t pixels = plane_size(own);
     for (std::int64_t index = 0; index < factors[side]->size(); ++index) {
       const double magnitude = std::fabs(value_of((*factors[side])[index]));
-      PlaneSize& plane = planes[index / (own[2] * own[3])];
+      PlaneSize& plane = planes[index / pixels];
       if (is_bounded(magnitude))
         plane = {std::max(plane.largest, magnitude), plane.total + magnitude};
     }
@@ -232,9 +238,10 @@ void add_transform_errors(const Contraction& contraction,
     reaches[planes[3 - sides[0].first - sides[1].first]] +=
         std::min(a.largest * b.total, a.total * b.largest);
   });
+  const std::int64_t pixels = plane_size(shape);
   for (std::int64_t index = 0; index < std::ssize(sums); ++index) {
-    sums[index].add(widened(
-        Scalar(0.0), active_model.transform_roundoff * reaches[index / (shape[2] * shape[3])]));
+    sums[index].add(
+        widened(Scalar(0.0), active_model.transform_roundoff * reaches[index / pixels]));
   }
 }
 
@@ -443,14 +450,15 @@ void add_dense_layer(Catalogue& catalogue) {
 }
 
 // C and K count the channels of x and y in all groups, rounded up to whole groups.
-std::vector<Shape> convolution_shapes(bool is_transposed, const Attributes& attributes,
-                                      const Extents& extents) {
+std::vector<Shape> convolution_shapes(bool is_transposed, std::size_t rank,
+                                      const Attributes& attributes, const Extents& extents) {
   const std::int64_t groups = std::clamp<std::int64_t>(attributes.integer("groups"), 1, 1 << 20);
   const std::int64_t inputs = (extents.at("C") + groups - 1) / groups;
   const std::int64_t outputs = (extents.at("K") + groups - 1) / groups;
   Shape weight = is_transposed ? Shape{inputs * groups, outputs} : Shape{outputs * groups, inputs};
-  Shape x = {extents.at("N"), inputs * groups, extents.at("H"), extents.at("W")};
-  for (const std::size_t axis : {0, 1}) {
+  Shape x = {extents.at("N"), inputs * groups};
+  for (std::size_t axis = 0; axis < rank; ++axis) {
+    x.push_back(extents.at(image_axes(rank)[axis].name));
     const SlidingWindow window(attributes, axis);
     weight.push_back(window.size);
     const std::int64_t cropped = std::max<std::int64_t>(2 * window.padding - window.span() + 1, 0);
@@ -461,8 +469,8 @@ std::vector<Shape> convolution_shapes(bool is_transposed, const Attributes& attr
   return {x, weight, {outputs * groups}};
 }
 
-void add_convolution(Catalogue& catalogue, bool is_transposed) {
-  Op op(is_transposed ? "conv_transpose2d" : "conv2d");
+void add_convolution(Catalogue& catalogue, bool is_transposed, std::size_t rank) {
+  Op op((is_transposed ? "conv_transpose" : "conv") + std::to_string(rank) + "d");
   op.formulas =
       is_transposed
           ? R"(y[n, k, i * stride - padding + r * dilation, ...] += x[n, c, i, ...] * weight[c, k, r, ...]
@@ -473,18 +481,24 @@ over the c in k's group and the taps r that fall inside x)";
 A NaN or an infinity must reach what depends on it. It may also spread over the planes that its
 own is multiplied into; an element there is right, or is not finite.)";
   op.cases.settings = {
-      pair_rule("kernel_size", "R and S", 1,
-                {{1, 1}, {3, 3}, {3, 3}, {2, 3}, {3, 1}, {1, 2}, {5, 5}, {7, 7}, {4, 5}})};
-  op.cases.axes = [](auto&) {
-    return std::vector<Axis>{
-        Axis::batch("N", true), {"C", false, 1}, {"H", true, 1}, {"W", true, 1}, {"K", false, 1}};
-  };
+      window_rule("kernel_size", "the weight's last extents", 1,
+                  {{1, 1}, {3, 3}, {3, 3}, {2, 3}, {3, 1}, {1, 2}, {5, 5}, {7, 7}, {4, 5}}, rank)};
+  std::vector<Axis> axes = {Axis::batch("N", true), {"C", false, 1}};
+  for (const ImageAxis& axis : image_axes(rank)) axes.push_back({axis.name, true, 1});
+  axes.push_back({"K", false, 1});
+  op.cases.axes = [axes](auto&) { return axes; };
   op.convolves = true;
-  op.cases.shapes = std::bind_front(convolution_shapes, is_transposed);
+  op.cases.shapes = std::bind_front(convolution_shapes, is_transposed, rank);
+  Integers stuck(rank, 1);
+  stuck.back() = 0;
   op.cases.violations = {longer_axis("x", 0, 1),
                          longer_axis("bias", 2, 0),
-                         {"a stride is 0", {}, {{"stride", Integers{1, 0}}}}};
-  op.cases.model_layers = {{{"N", 1}, {"C", 64}, {"H", 28}, {"W", 28}, {"K", 64}}};
+                         {"a stride is 0", {}, {{"stride", stuck}}}};
+  const std::array<Extents, 3> layers = {
+      {{{"N", 1}, {"C", 80}, {"W", 750}, {"K", 64}},
+       {{"N", 1}, {"C", 64}, {"H", 28}, {"W", 28}, {"K", 64}},
+       {{"N", 1}, {"C", 32}, {"D", 8}, {"H", 14}, {"W", 14}, {"K", 32}}}};
+  op.cases.model_layers = {layers[rank - 1]};
   add_contraction(catalogue, std::move(op), is_transposed ? convolution<true> : convolution<false>,
                   "Each product's factor gets dy times the other factor;  dbias = sum(dy)");
 }
@@ -494,8 +508,10 @@ own is multiplied into; an element there is right, or is not finite.)";
 void define_linear(Catalogue& catalogue) {
   add_matrix_product(catalogue);
   add_dense_layer(catalogue);
-  add_convolution(catalogue, false);
-  add_convolution(catalogue, true);
+  for (const std::size_t rank : {1, 2, 3}) {
+    add_convolution(catalogue, false, rank);
+    add_convolution(catalogue, true, rank);
+  }
 }
 
 }  // namespace gradgate

@@ -1,4 +1,4 @@
-// layer_norm, rms_norm, group_norm and instance_norm.
+// layer_norm, rms_norm, add_rms_norm, group_norm and instance_norm.
 
 #include "reference/ops/family/pair.hpp"
 
@@ -39,8 +39,7 @@ struct RowGeometry {
 };
 
 template <class Scalar>
-void forward(Kind kind, Call<Scalar>& call) {
-  const auto& x = call.inputs[0];
+void forward(Kind kind, const Input<Scalar>& x, const Input<Scalar>& weights, Call<Scalar>& call) {
   const RowGeometry geometry(kind, call.attributes, x.shape());
   const bool centres = kind != Kind::rms;
   const std::int64_t length = geometry.length;
@@ -67,7 +66,7 @@ void forward(Kind kind, Call<Scalar>& call) {
     const Scalar centre = rounded(mean);  // Kernels fold it into the bias.
     for (std::int64_t step = 0; step < length; ++step) {
       const std::int64_t parameter = geometry.parameter(row, step);
-      const Scalar weight = element_or(call.inputs[1], parameter, 1);
+      const Scalar weight = element_or(weights, parameter, 1);
       const Scalar value = x[start + step];
       Scalar y = (value - centre) * r * weight;
       if (centres) y = y + element_or(call.inputs[2], parameter, 0);
@@ -77,11 +76,23 @@ void forward(Kind kind, Call<Scalar>& call) {
   }
 }
 
+// A kernel may normalise the total as it has stored it.
 template <class Scalar>
-void backward(Kind kind, Call<Scalar>& call) {
+void added_forward(Call<Scalar>& call) {
+  const Input<Scalar>& x = call.inputs[0];
+  std::vector<Scalar> totals = values_of(x);
+  for (std::int64_t index = 0; index < x.size(); ++index) {
+    call.outputs[1].set(index, totals[index] = totals[index] + call.inputs[1][index]);
+    totals[index] = kept(totals[index], x);
+  }
+  forward(Kind::rms, x.with_values(totals), call.inputs[2], call);
+}
+
+// set_dx(index, dx) takes the gradient of x.
+template <class Scalar, class SetDx>
+void backward(Kind kind, const Input<Scalar>& x, const Input<Scalar>& weight, Call<Scalar>& call,
+              Output<Scalar>& dweight, SetDx set_dx) {
   const auto& dy = call.inputs[0];
-  const auto& x = call.inputs[1];
-  const auto& weight = call.inputs[2];
   const RowGeometry geometry(kind, call.attributes, x.shape());
   const bool centres = kind != Kind::rms;
   const std::int64_t length = geometry.length;
@@ -111,19 +122,30 @@ void backward(Kind kind, Call<Scalar>& call) {
     const double reach = reach_of(r, r, r, centred_sum.total());
     for (std::int64_t step = 0; step < length; ++step) {
       const Scalar dx = r * (scaled[step] - offset) - slope * centred[step];
-      call.outputs[0].set(row * length + step,
-                          in_any_order(dx, reach * (reach_of(centred[step]) + reach_of(mean)) +
-                                               reach_of(r, scaled[step], count)));
+      set_dx(row * length + step,
+             in_any_order(dx, reach * (reach_of(centred[step]) + reach_of(mean)) +
+                                  reach_of(r, scaled[step], count)));
     }
   }
-  set_totals(call.outputs[1], weight_sums);
+  set_totals(dweight, weight_sums);
   if (centres) set_totals(call.outputs[2], bias_sums);
 }
 
+template <class Scalar>
+void added_backward(Call<Scalar>& call) {
+  const Input<Scalar>&dtotal = call.inputs[4], &total = call.inputs[5];
+  backward(Kind::rms, total, call.inputs[3], call, call.outputs[2],
+           [&](std::int64_t index, Scalar dx) {
+             if (dtotal.size() > 0) dx = dx + dtotal[index];
+             call.outputs[0].set(index, dx);
+             call.outputs[1].set(index, dx);
+           });
+}
+
 // The mean or r of each row of the backward's x, as the forward would have saved it.
-Tensor derive_statistic(Kind kind, const Attributes& attributes, const Tensors& inputs,
-                        std::size_t input) {
-  const Tensor& x = inputs[1];
+Tensor derive_statistic(Kind kind, std::size_t normalised, const Attributes& attributes,
+                        const Tensors& inputs, std::size_t input) {
+  const Tensor& x = inputs[normalised];
   const RowGeometry geometry(kind, attributes, x.shape());
   const auto count = static_cast<double>(geometry.length);
   Tensor saved(inputs[input].type());
@@ -195,7 +217,8 @@ void add_cases(Op& op, Kind kind) {
     add_offset_scenarios(scenarios, dtype, "x");
     return scenarios;
   };
-  op.cases.violations = {longer_axis("weight", 1, 0), extra_axis("weight", 1)};
+  const std::size_t weight = op.input_index("weight");
+  op.cases.violations = {longer_axis("weight", weight, 0), extra_axis("weight", weight)};
   op.cases.model_layers = {has_channels ? Extents{{"A", 2}, {"B", 320}, {"C", 32}, {"D", 32}}
                                         : Extents{{"A", 512}, {"B", 768}}};
 }
@@ -212,23 +235,64 @@ y = x * r * weight)";
                  ? R"(The mean's error enters the variance squared, so E[x^2] - m^2 fails on offset
 data. Folding the mean into the bias is allowed.)"
                  : "The squares may be summed in any order.";
-  const Gradient gradient{centres ? R"(h = (x - m) * r,  g = dy * weight
+  const Gradient gradient{
+      centres ? R"(h = (x - m) * r,  g = dy * weight
 dx = r * (g - mean(g) - h * mean(g * h)),  dweight = sum(dy * h),  dbias = sum(dy))"
-                                  : R"(h = x * r,  g = dy * weight
+              : R"(h = x * r,  g = dy * weight
 dx = r * (g - h * mean(g * h)),  dweight = sum(dy * h))",
-                          Mathematics::from([=](auto& call) { backward(kind, call); })};
-  op.mathematics = Mathematics::from([=](auto& call) { forward(kind, call); });
+      Mathematics::from([=](auto& call) {
+        backward(kind, call.inputs[1], call.inputs[2], call, call.outputs[1],
+                 [&](std::int64_t index, const auto& dx) { call.outputs[0].set(index, dx); });
+      })};
+  op.mathematics =
+      Mathematics::from([=](auto& call) { forward(kind, call.inputs[0], call.inputs[1], call); });
   op.held_scalars = [=](const Attributes& attributes, const TensorTypes& inputs) {
     const RowGeometry geometry(kind, attributes, inputs[0].shape);
     return static_cast<double>(2 * geometry.length + 6 * element_count(geometry.parameters));
   };
   add_cases(op, kind);
   Op& backward_op = add_pair(catalogue, std::move(op), gradient);
-  backward_op.cases.derive = std::bind_front(derive_statistic, kind);
+  backward_op.cases.derive = std::bind_front(derive_statistic, kind, 1);
   backward_op.largest_integer_sum = [](auto&, const Tensors& inputs, std::size_t output) {
     if (output != 2 || inputs[3].size() == 0) return std::optional<double>();
     const std::int64_t terms = inputs[0].size() / inputs[3].size();
     return reach_of_products({inputs[0]}, static_cast<double>(terms));
+  };
+}
+
+void add_residual_norm(Catalogue& catalogue) {
+  Op op("add_rms_norm");
+  op.formulas = R"(total = x + residual,  r = 1 / sqrt(mean(total^2) + epsilon) over a row
+y = total * r * weight)";
+  op.conventions =
+      "A row cannot be empty. The backward reads total, and only the shapes of x and residual.";
+  op.bound = "The squares may be summed in any order, and total may be rounded to its type first.";
+  op.mathematics = Mathematics::from([](auto& call) { added_forward(call); });
+  add_cases(op, Kind::rms);
+  op.cases.shapes = [plain = op.cases.shapes](const Attributes& attributes,
+                                              const Extents& extents) {
+    std::vector<Shape> shapes = plain(attributes, extents);
+    shapes[1] = shapes[0];
+    return shapes;
+  };
+  op.cases.scenarios = [plain = op.cases.scenarios](DType dtype, const Attributes& attributes) {
+    std::vector<Scenario> scenarios = plain(dtype, attributes);
+    for (Scenario& one : scenarios) {
+      if (one.recipes.contains("x")) one.recipes["residual"] = one.recipes["x"];
+    }
+    return scenarios;
+  };
+  add_pair(catalogue, std::move(op),
+           {R"(h = total * r,  g = dy * weight
+dx = dresidual = dtotal + r * (g - h * mean(g * h)),  dweight = sum(dy * h))",
+            Mathematics::from([](auto& call) { added_backward(call); })})
+      .cases.derive = [](const Attributes& attributes, const Tensors& inputs, std::size_t input) {
+    constexpr std::size_t kTotal = 5;
+    if (input != kTotal) return derive_statistic(Kind::rms, kTotal, attributes, inputs, input);
+    Tensor total(inputs[kTotal].type());
+    for (std::int64_t index = 0; index < total.size(); ++index)
+      total.set(index, inputs[1].get(index) + inputs[2].get(index));
+    return total;
   };
 }
 
@@ -237,6 +301,7 @@ dx = r * (g - h * mean(g * h)),  dweight = sum(dy * h))",
 void define_normalisation(Catalogue& catalogue) {
   add_normalisation(catalogue, Kind::layer, "layer_norm");
   add_normalisation(catalogue, Kind::rms, "rms_norm");
+  add_residual_norm(catalogue);
   add_normalisation(catalogue, Kind::group, "group_norm");
   add_normalisation(catalogue, Kind::instance, "instance_norm");
 }

@@ -1,4 +1,4 @@
-// Pooling and resizing of [N, C, H, W].
+// Pooling and resizing of [N, C, H, W], and pooling of [N, C, D, H, W].
 
 #include <algorithm>
 
@@ -111,30 +111,53 @@ AxisTaps<Scalar> taps_of(Method method, const Attributes& attributes, std::size_
   return all;
 }
 
+std::int64_t pixel_count(const Shape& images) {
+  return element_count({images.begin() + 2, images.end()});
+}
+
+// Each window of `outer` with each of `inner`, whose axis has this extent.
+template <class Scalar, class Visit>
+void for_each_crossing(const AxisTaps<Scalar>& outer, const AxisTaps<Scalar>& inner,
+                       std::int64_t first, std::int64_t extent, bool is_weighted, Visit visit) {
+  Taps<Scalar> window;
+  for (const Taps<Scalar>& row : outer) {
+    for (const Taps<Scalar>& column : inner) {
+      window.taps.clear();
+      window.divisor = row.divisor * column.divisor;
+      for (const auto& down : row.taps) {
+        for (const auto& across : column.taps) {
+          window.taps.push_back({first + down.position * extent + across.position,
+                                 is_weighted ? down.weight * across.weight : down.weight});
+        }
+      }
+      visit(window);
+    }
+  }
+}
+
 // Calls visit(y's element, the taps of x's elements) for every window.
 template <class Scalar, class Visit>
 void for_each_window(Method method, const Attributes& attributes, const Shape& x, Visit visit) {
-  const AxisTaps<Scalar> rows = taps_of<Scalar>(method, attributes, 0, x[2]);
-  const AxisTaps<Scalar> columns = taps_of<Scalar>(method, attributes, 1, x[3]);
+  const auto along = [&](std::size_t axis) {
+    return taps_of<Scalar>(method, attributes, axis, x[2 + axis]);
+  };
+  AxisTaps<Scalar> rows = along(0);
+  if (x.size() == 5) {
+    for_each_crossing(std::exchange(rows, {}), along(1), 0, x[3], false,
+                      [&](const Taps<Scalar>& row) { rows.push_back(row); });
+  }
+  const AxisTaps<Scalar> columns = along(x.size() - 3);
   const AttributeValue* fixed = attributes.find("divisor_override");
   const auto divisor = static_cast<double>(fixed == nullptr ? 0 : std::get<std::int64_t>(*fixed));
   const bool is_weighted = method == Method::bilinear || method == Method::nearest;
-  Taps<Scalar> window;
+  const std::int64_t pixels = pixel_count(x);
   std::int64_t output = 0;
   for (std::int64_t plane = 0; plane < x[0] * x[1]; ++plane) {
-    for (const Taps<Scalar>& row : rows) {
-      for (const Taps<Scalar>& column : columns) {
-        window.taps.clear();
-        window.divisor = divisor != 0 ? divisor : row.divisor * column.divisor;
-        for (const auto& down : row.taps) {
-          for (const auto& across : column.taps) {
-            window.taps.push_back({(plane * x[2] + down.position) * x[3] + across.position,
-                                   is_weighted ? down.weight * across.weight : down.weight});
-          }
-        }
-        visit(output++, window);
-      }
-    }
+    for_each_crossing(rows, columns, plane * pixels, x.back(), is_weighted,
+                      [&](Taps<Scalar>& window) {
+                        if (divisor != 0) window.divisor = divisor;
+                        visit(output++, window);
+                      });
   }
 }
 
@@ -228,12 +251,46 @@ void maximum_backward(Call<Scalar>& call) {
   set_totals(call.outputs[0], sums);
 }
 
+// The place in its image of each window's first largest pixel, and the range of any others.
+template <class Scalar>
+void maximum_places(Call<Scalar>& call) {
+  const auto& x = call.inputs[0];
+  const std::int64_t pixels = pixel_count(x.shape());
+  for_each_window<Scalar>(
+      Method::window, call.attributes, x.shape(), [&](auto output, auto& window) {
+        const Scalar largest = largest_in(window, x);
+        std::optional<Scalar> place;
+        for (const auto& tap : window.taps) {
+          if (!is_nan(x[tap.position]) && !(x[tap.position].value == largest.value)) continue;
+          const Scalar own(static_cast<double>(tap.position % pixels));
+          place = covering(place.value_or(own), own);
+        }
+        if (place) call.outputs[0].set(output, *place);
+      });
+}
+
+// 0 for an index that names one of its window's largest pixels, and otherwise 1.
+template <class Scalar>
+void misplaced_maxima(Call<Scalar>& call) {
+  const auto& x = call.inputs[0];
+  const std::int64_t pixels = pixel_count(x.shape());
+  for_each_window<Scalar>(
+      Method::window, call.attributes, x.shape(), [&](auto output, auto& window) {
+        const Scalar largest = largest_in(window, x);
+        const bool fits = std::ranges::any_of(window.taps, [&](const auto& tap) {
+          return static_cast<double>(tap.position % pixels) == value_of(call.inputs[1][output]) &&
+                 (is_nan(x[tap.position]) || x[tap.position].value == largest.value);
+        });
+        call.outputs[0].set(output, Scalar(fits || window.taps.empty() ? 0.0 : 1.0));
+      });
+}
+
 // Each image's dx sums to its dy, however ties are shared.
 template <class Scalar>
 void window_shares_residual(Call<Scalar>& call) {
   const auto& x = call.inputs[1];
-  const std::int64_t pixels = x.shape()[2] * x.shape()[3];
-  const std::int64_t windows = call.inputs[0].shape()[2] * call.inputs[0].shape()[3];
+  const std::int64_t pixels = pixel_count(x.shape());
+  const std::int64_t windows = pixel_count(call.inputs[0].shape());
   std::vector<Sum<Scalar>> sums(x.size() / pixels);
   for_each_window<Scalar>(
       Method::window, call.attributes, x.shape(), [&](auto output, auto& window) {
@@ -247,27 +304,28 @@ void window_shares_residual(Call<Scalar>& call) {
   }
 }
 
-Op image_op(Method method, const char* name, const char* formulas) {
+Op image_op(Method method, const std::string& name, const char* formulas) {
   Op op(name);
+  const std::size_t rank = op.attributes[0].length;
   op.formulas = formulas;
   op.bound = "Sums may be taken in any order.";
   op.mathematics = Mathematics::from([=](auto& call) { average_forward(method, call); });
-  op.cases.axes = [](auto&) {
-    return std::vector<Axis>{
-        Axis::batch("N"), {"C", false, 1, 1 << 12}, {"H", true, 1}, {"W", true, 1}};
-  };
+  std::vector<Axis> axes = {Axis::batch("N"), {"C", false, 1, 1 << 12}};
+  for (const ImageAxis& axis : image_axes(rank)) axes.push_back({axis.name, true, 1});
+  op.cases.axes = [axes](auto&) { return axes; };
   op.cases.further_work = [=](const Attributes& attributes, const Extents& extents) {
     double terms = 1;
     for (const auto& axis : extents) terms *= static_cast<double>(axis.second);
-    for (std::size_t axis = 0; method == Method::window && axis < 2; ++axis) {
+    for (std::size_t axis = 0; method == Method::window && axis < rank; ++axis) {
       const SlidingWindow window(attributes, axis);
       terms *= static_cast<double>(window.size) / static_cast<double>(window.stride);
     }
     return terms / 2;
   };
   op.cases.shapes = [=](const Attributes& attributes, const Extents& extents) {
-    Shape x = {extents.at("N"), extents.at("C"), extents.at("H"), extents.at("W")};
-    for (std::size_t axis = 0; method == Method::window && axis < 2; ++axis) {
+    Shape x;
+    for (const Axis& axis : axes) x.push_back(extents.at(axis.name));
+    for (std::size_t axis = 0; method == Method::window && axis < rank; ++axis) {
       // Wide enough that every window of a dilated kernel holds a pixel.
       const SlidingWindow window(attributes, axis);
       x[2 + axis] = std::max({x[2 + axis], window.least_extent(), window.dilation});
@@ -281,7 +339,9 @@ Op image_op(Method method, const char* name, const char* formulas) {
   };
   op.cases.violations = {
       {"x has rank 6", [](TensorTypes& inputs) { inputs[0].shape.resize(6, 1); }}};
-  op.cases.model_layers = {{{"N", 1}, {"C", 64}, {"H", 112}, {"W", 112}}};
+  op.cases.model_layers = {rank == 2
+                               ? Extents{{"N", 1}, {"C", 64}, {"H", 112}, {"W", 112}}
+                               : Extents{{"N", 1}, {"C", 32}, {"D", 8}, {"H", 56}, {"W", 56}}};
   op.cases.is_costly = true;
   return op;
 }
@@ -292,13 +352,21 @@ void add_average(Catalogue& catalogue, Method method, Op op) {
             Mathematics::from([=](auto& call) { average_backward(method, call); })});
 }
 
-void add_max_pool(Catalogue& catalogue) {
-  Op op = image_op(Method::window, "max_pool2d",
-                   "y = the largest pixel in the window, or NaN if it holds one");
+void add_max_pool(Catalogue& catalogue, const std::string& name) {
+  Op op =
+      image_op(Method::window, name, "y = the largest pixel in the window, or NaN if it holds one");
   op.conventions = R"(Padding is -inf. Tied pixels may share dy in any way.
 Under a window with a NaN or only -inf, any pixel may take dy, or be NaN.)";
   op.mathematics = Mathematics::from([](auto& call) { maximum_forward(call); });
   op.largest_integer_sum = largest_copied_sum;
+  op.dropped_nan = -HUGE_VAL;
+  Op saved = saved_tensor_of(op,
+                             operand(Role::index, "indices", join(op.outputs[0].axes, ", "),
+                                     "of each window's largest pixel, counted through its image"),
+                             Mathematics::from([](auto& call) { maximum_places(call); }));
+  saved.identities = {{"an index names a largest pixel of its window", "indices",
+                       Mathematics::from([](auto& call) { misplaced_maxima(call); })}};
+  op.saved = std::make_shared<Op>(std::move(saved));
   add_pair(catalogue, std::move(op),
            {"Each window's dy goes to its largest pixel",
             Mathematics::from([](auto& call) { maximum_backward(call); })})
@@ -309,17 +377,19 @@ Under a window with a NaN or only -inf, any pixel may take dy, or be NaN.)";
 }  // namespace
 
 void define_pooling(Catalogue& catalogue) {
-  add_max_pool(catalogue);
+  for (const std::string rank : {"2d", "3d"}) {
+    add_max_pool(catalogue, "max_pool" + rank);
 
-  Op average = image_op(Method::window, "avg_pool2d",
-                        "y = the sum of the window's pixels, over their count");
-  average.conventions = "What overhangs the padding in ceil_mode is never counted.";
-  add_average(catalogue, Method::window, std::move(average));
+    Op average = image_op(Method::window, "avg_pool" + rank,
+                          "y = the sum of the window's pixels, over their count");
+    average.conventions = "What overhangs the padding in ceil_mode is never counted.";
+    add_average(catalogue, Method::window, std::move(average));
 
-  add_average(
-      catalogue, Method::adaptive,
-      image_op(Method::adaptive, "adaptive_avg_pool2d",
-               "y[i] = the mean of x from floor(i * H / H') to before ceil((i + 1) * H / H')"));
+    add_average(
+        catalogue, Method::adaptive,
+        image_op(Method::adaptive, "adaptive_avg_pool" + rank,
+                 "y[i] = the mean of x from floor(i * H / H') to before ceil((i + 1) * H / H')"));
+  }
 
   Op bilinear = image_op(Method::bilinear, "resize_bilinear",
                          R"(y[i] interpolates x at max((i + 1/2) * H / H' - 1/2, 0)

@@ -93,18 +93,24 @@ void for_each_joined(const Call<Scalar>& call, std::size_t first, Visit visit) {
   const auto axis =
       static_cast<std::ptrdiff_t>(resolve_axis(call.attributes.integer("axis"), shape.size()));
   const std::int64_t outer = element_count({shape.begin(), shape.begin() + axis});
+  const std::int64_t inner = element_count({shape.begin() + axis + 1, shape.end()});
+  const Integers& further = call.attributes.integers("further_parts");
   std::int64_t joined = 0;
   for (std::int64_t block = 0; block < outer; ++block) {
-    for (std::size_t part = 0; first + part < call.inputs.size(); ++part) {
-      const std::int64_t length = call.inputs[first + part].size() / outer;
+    const auto visit_run = [&](std::size_t input, std::int64_t start, std::int64_t length) {
       for (std::int64_t step = 0; step < length; ++step)
-        visit(part, block * length + step, joined++);
-    }
+        visit(input, start + block * length + step, joined++);
+    };
+    for (std::size_t part = 0; part < (further.empty() ? 3 : 2); ++part)
+      visit_run(part, 0, call.inputs[first + part].size() / outer);
+    std::int64_t start = 0;
+    for (const std::int64_t extent : further)
+      visit_run(2, std::exchange(start, start + outer * extent * inner), extent * inner);
   }
 }
 
 void add_concat(Catalogue& catalogue) {
-  Op op = movement("concat", "y = a, then b, then c");
+  Op op = movement("concat", "y = a, then b, then c or each of its items");
   op.input("b").takes_special_values = true;
   op.cases.axes = [any = op.cases.axes](const Attributes& attributes) {
     std::vector<Axis> axes = any(attributes);
@@ -118,6 +124,15 @@ void add_concat(Catalogue& catalogue) {
     shapes[2][axis] = 3;
     if (!attributes.boolean("has_c")) shapes[2] = {0};
     return shapes;
+  };
+  op.cases.items = [](const Attributes& attributes, const Extents& extents) {
+    Shape shape = drawn_shape(attributes, extents);
+    std::vector<Shape> items;
+    for (const std::int64_t extent : attributes.integers("further_parts")) {
+      shape[resolve_axis(attributes.integer("axis"), shape.size())] = extent;
+      items.push_back(shape);
+    }
+    return items;
   };
   op.cases.settings.push_back(boolean_rule("has_c", "whether there is a third part"));
   op.cases.violations = {extra_axis("b", 1)};

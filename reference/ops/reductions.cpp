@@ -1,4 +1,4 @@
-// sum, mean, var, amax, prod and cumsum.
+// sum, mean, var, amax, amin, prod, cumsum and cumprod.
 
 #include <algorithm>
 
@@ -85,22 +85,22 @@ bool variance_gradient(Row<Scalar>& row, const Scalar& dy, const Call<Scalar>& c
 }
 
 template <class Scalar>
-Scalar largest_of(const Row<Scalar>& row) {
-  Scalar largest = row.at(0);
-  for (const Scalar& x : row) largest = maximum(largest, x);
-  return largest;
+Scalar extreme_of(const Row<Scalar>& row, bool is_least) {
+  Scalar extreme = row.at(0);
+  for (const Scalar& x : row) extreme = is_least ? minimum(extreme, x) : maximum(extreme, x);
+  return extreme;
 }
 
 template <class Scalar>
-bool maximum_gradient(Row<Scalar>& row, const Scalar& dy) {
-  const Scalar largest = largest_of(row);
-  const auto is_largest = [&](const Scalar& x) { return x.value == largest.value; };
-  const bool is_tied = std::ranges::count_if(row, is_largest) > 1;
+bool extreme_gradient(Row<Scalar>& row, const Scalar& dy, bool is_least) {
+  const Scalar extreme = extreme_of(row, is_least);
+  const auto is_extreme = [&](const Scalar& x) { return x.value == extreme.value; };
+  const bool is_tied = std::ranges::count_if(row, is_extreme) > 1;
   for (Scalar& x : row) {
-    const bool is_in_doubt = is_nan(largest) || (is_tied && is_largest(x));
-    x = selected(dy, share<Scalar>(is_largest(x), is_in_doubt));
+    const bool is_in_doubt = is_nan(extreme) || (is_tied && is_extreme(x));
+    x = selected(dy, share<Scalar>(is_extreme(x), is_in_doubt));
   }
-  return is_nan(largest) || !is_finite(dy);
+  return is_nan(extreme) || !is_finite(dy);
 }
 
 template <class Scalar>
@@ -173,6 +173,67 @@ void running_sums(Call<Scalar>& call, bool is_reversed) {
   }
 }
 
+template <class Scalar>
+Row<Scalar> row_at(const Input<Scalar>& input, std::int64_t start, const Offsets& steps) {
+  Row<Scalar> row;
+  row.reserve(steps.size());
+  for (const std::int64_t step : steps) row.push_back(input[start + step]);
+  return row;
+}
+
+// The products of a row's first 0, 1, 2 and so on elements.
+template <class Scalar>
+Row<Scalar> leading_products(const Row<Scalar>& row) {
+  Row<Scalar> products = {1.0};
+  for (const Scalar& x : row) products.push_back(products.back() * x);
+  return products;
+}
+
+template <class Scalar>
+void running_products(Call<Scalar>& call) {
+  const Rows rows(call.inputs[0].shape(), call.attributes);
+  for (const std::int64_t start : rows.starts) {
+    const Row<Scalar> x = row_at(call.inputs[0], start, rows.steps), y = leading_products(x);
+    double reach = 1;
+    for (std::size_t place = 0; place < x.size(); ++place) {
+      reach *= reach_of(x[place]);
+      call.outputs[0].set(start + rows.steps[place], in_any_order(y[place + 1], reach));
+    }
+  }
+}
+
+template <class Scalar>
+void running_product_gradient(Call<Scalar>& call) {
+  const Rows rows(call.inputs[1].shape(), call.attributes);
+  for (const std::int64_t start : rows.starts) {
+    const Row<Scalar> dy = row_at(call.inputs[0], start, rows.steps),
+                      x = row_at(call.inputs[1], start, rows.steps), y = leading_products(x);
+    const bool is_all_finite =
+        std::ranges::all_of(x, is_finite<Scalar>) && std::ranges::all_of(dy, is_finite<Scalar>);
+    const auto first_zero = static_cast<std::size_t>(
+        std::ranges::find_if(x, [](auto& one) { return value_of(one) == 0; }) - x.begin());
+    double reach = 0;
+    for (const Scalar& one : dy) reach += reach_of(one);
+    reach *= reach_of_row(x);
+    Scalar later = 0.0;  // The sum of dy[j] times the factors after this one, up to j.
+    Sum<Scalar> stored;
+    for (std::size_t place = x.size(); place-- > 0;) {
+      later = place + 1 == x.size() ? dy[place] : dy[place] + x[place + 1] * later;
+      Scalar dx = in_any_order(y[place] * later, reach);
+      if (kCarriesBound<Scalar> && is_all_finite && place < first_zero) {
+        stored.add_product(dy[place], kept(y[place + 1], call.inputs[0]));
+        dx = covering(dx, stored.total() / x[place]);
+      }
+      if (!is_all_finite) {
+        call.outputs[0].allow_nan(start + rows.steps[place]);
+        // Past a 0, kernels select 0 where the formula gives NaN * 0.
+        if (first_zero < x.size() && !is_finite(dx)) dx = unjudged(Scalar(0.0));
+      }
+      call.outputs[0].set(start + rows.steps[place], dx);
+    }
+  }
+}
+
 std::optional<double> sum_reach(const Attributes& attributes, const Tensors& inputs,
                                 std::size_t /*output*/) {
   const auto terms = Rows(inputs[0].shape(), attributes).steps.size();
@@ -228,9 +289,12 @@ may hold the mean in the op's type.)";
             })});
 }
 
-void add_maximum(Catalogue& catalogue) {
-  Op op = row_op("amax", "y = max(x), which is NaN if any x is",
-                 reducing([](auto& row, auto&) { return largest_of(row); }));
+void add_extreme(Catalogue& catalogue, bool is_least) {
+  Op op = row_op(
+      is_least ? "amin" : "amax",
+      is_least ? "y = min(x), which is NaN if any x is" : "y = max(x), which is NaN if any x is",
+      reducing([=](auto& row, auto&) { return extreme_of(row, is_least); }));
+  op.dropped_nan = is_least ? HUGE_VAL : -HUGE_VAL;
   op.conventions = R"(A reduced axis cannot be empty. Tied elements may share dy in any way.
 In a row with a NaN, any element may take dy. There, and where dy is not finite, any may be NaN.)";
   op.bound = "Nothing rounds but the shares of a tie.";
@@ -245,11 +309,40 @@ In a row with a NaN, any element may take dy. There, and where dy is not finite,
     return scenarios;
   };
   op.largest_integer_sum = largest_copied_sum;
-  add_pair(catalogue, std::move(op),
-           {"dx = dy at the maximum, and 0 elsewhere",
-            spreading([](auto& row, const auto& dy, auto&) { return maximum_gradient(row, dy); })})
+  add_pair(
+      catalogue, std::move(op),
+      {"dx = dy where x is y, and 0 elsewhere", spreading([=](auto& row, const auto& dy, auto&) {
+         return extreme_gradient(row, dy, is_least);
+       })})
       .identities = {{"a row's shares sum to dy", "dx",
                       Mathematics::from([](auto& call) { shares_less_upstream(call); })}};
+}
+
+void draw_factors(Op& op) {
+  op.inputs[0].plain_values = {normal, 0x1p-5, 1};  // So that long rows stay in range.
+  op.cases.scenarios = [](DType, const Attributes&) {
+    return std::vector<Scenario>{{12, {}},
+                                 {3, {{"x", {normal, 0x1p-5, -1}}}},
+                                 {3, {{"x", {normal, 0x1p-5, 1, Plant{0, 1}}}}},
+                                 {2, {{"x", {sparse}}}},
+                                 {2, {{"x", {normal}}}}};
+  };
+}
+
+void add_running_product(Catalogue& catalogue) {
+  Op op = row_op("cumprod", "y[i] = x[0] * ... * x[i]",
+                 Mathematics::from([](auto& call) { running_products(call); }));
+  op.conventions = "The gradient may be NaN in a row where x or dy is not all finite.";
+  op.bound =
+      R"(The factors may be taken in any order, so a row may lose range if some order overflows.
+Before a row's first 0, the gradient may be a sum of dy times y, as it was stored, over x.)";
+  draw_factors(op);
+  op.held_scalars = [](const Attributes&, const TensorTypes& inputs) {
+    return 7 * static_cast<double>(element_count(inputs[0].shape));
+  };
+  add_pair(catalogue, std::move(op),
+           {"dx[i] = the sum over j from i on of dy[j] * y[j] without its factor x[i]",
+            Mathematics::from([](auto& call) { running_product_gradient(call); })});
 }
 
 void add_product(Catalogue& catalogue) {
@@ -260,14 +353,7 @@ dy is not finite.)";
   op.bound =
       R"(The factors may be taken in any order, so a row may lose range if some order overflows.
 Where no factor is 0, the gradient may be y, as it was stored, over x.)";
-  op.inputs[0].plain_values = {normal, 0x1p-5, 1};  // So that long rows stay in range.
-  op.cases.scenarios = [](DType, const Attributes&) {
-    return std::vector<Scenario>{{12, {}},
-                                 {3, {{"x", {normal, 0x1p-5, -1}}}},
-                                 {3, {{"x", {normal, 0x1p-5, 1, Plant{0, 1}}}}},
-                                 {2, {{"x", {sparse}}}},
-                                 {2, {{"x", {normal}}}}};
-  };
+  draw_factors(op);
   add_pair(catalogue, std::move(op),
            {"dx = dy * the product of the row's other elements",
             spreading([](auto& row, const auto& dy, auto& call) {
@@ -289,9 +375,11 @@ void add_running_sum(Catalogue& catalogue) {
 
 void define_reductions(Catalogue& catalogue) {
   add_sums(catalogue);
-  add_maximum(catalogue);
+  add_extreme(catalogue, false);
+  add_extreme(catalogue, true);
   add_product(catalogue);
   add_running_sum(catalogue);
+  add_running_product(catalogue);
 }
 
 }  // namespace gradgate

@@ -13,8 +13,7 @@ constexpr const char* kBound =
 fails on offset data.)";
 
 template <class Scalar>
-void softmax(Call<Scalar>& call, bool is_log) {
-  const Rows rows(call.inputs[0].shape(), call.attributes);
+void softmax(Call<Scalar>& call, const Rows& rows, bool is_log) {
   Exponentials<Scalar> row;
   for (const std::int64_t start : rows.starts) {
     row.read(call.inputs[0], start, rows.steps);
@@ -120,7 +119,8 @@ void add_softmax(Catalogue& catalogue, bool is_log) {
                        : "y = exp(x - m) / sum(exp(x - m)), where m = max(x)";
   op.conventions = "-inf masks a logit. A row with NaN, with +inf or with only -inf gives NaN.";
   add_axis_violations(op);
-  op.mathematics = Mathematics::from([=](auto& call) { softmax(call, is_log); });
+  op.mathematics = Mathematics::from(
+      [=](auto& call) { softmax(call, Rows(call.inputs[0].shape(), call.attributes), is_log); });
   if (!is_log) {
     op.identities = {{"a row's weights sum to 1", "y",
                       Mathematics::from([](auto& call) { weights_less_one(call); })}};
@@ -326,15 +326,14 @@ A weight that is not finite may make any result NaN.)";
                                        {1, {{"target", {constant, -2}}}}});
     return scenarios;
   };
-  // A negative draw is an ignored row.
   op.cases.confine = [](const Attributes& attributes, Tensors& inputs) {
-    const Tensor drawn = inputs[1];
-    wrap_indices(inputs[1], inputs[0].shape()[1]);
-    const auto ignored = static_cast<double>(attributes.integer("ignore_index"));
-    for (std::int64_t row = 0; row < drawn.size(); ++row) {
-      if (drawn.get(row) < 0) inputs[1].set(row, ignored);
-    }
+    confine_targets(attributes, inputs[0].shape()[1], inputs[1]);
   };
+  op.saved = std::make_shared<Op>(saved_tensor_of(
+      op, data("probabilities", "N, C, ...", "p"), Mathematics::from([](auto& call) {
+        const Shape& x = call.inputs[0].shape();
+        softmax(call, Rows(x, resolve_axes({1}, x.size())), false);
+      })));
   op.cases.violations = {longer_axis("target", 1, 0), longer_axis("weight", 2, 0)};
   op.cases.model_layers = {{{"N", 8}, {"C", 1000}}, {{"N", 16}, {"C", 50257}}};
   add_pair(catalogue, std::move(op),

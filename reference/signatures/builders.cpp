@@ -66,11 +66,21 @@ AttributeRule boolean_rule(std::string name, std::string description, bool usual
   return {std::move(name), std::move(description), usual, {usual, !usual}};
 }
 
-AttributeRule pair_rule(std::string name, std::string description, double least,
-                        const std::vector<Integers>& choices) {
+AttributeRule window_rule(std::string name, std::string description, double least,
+                          std::vector<Integers> choices, std::size_t rank) {
+  constexpr std::int64_t kDeepest = 3;  // Volumes grow quickly.
+  for (Integers& choice : choices) {
+    if (rank == 3) choice.insert(choice.begin(), std::min(choice[1], kDeepest));
+    choice.resize(rank);
+  }
   AttributeRule rule = integers_rule(std::move(name), std::move(description), choices);
-  rule.length = 2;
+  rule.length = rank;
   return rule.within(least, 1 << 20);
+}
+
+AttributeRule opt_in(AttributeRule rule) {
+  rule.is_opt_in = true;
+  return rule;
 }
 
 std::vector<Integers> with_every_set_of_axes(const std::vector<Integers>& usual) {

@@ -30,9 +30,11 @@ inline constexpr auto text_rule = rule_of<std::string>;
 inline constexpr auto real_rule = rule_of<double>;
 AttributeRule boolean_rule(std::string name, std::string description, bool usual = false);
 
-// For the height and the width, each from `least` to 2^20, so that no product of them overflows.
-AttributeRule pair_rule(std::string name, std::string description, double least,
-                        const std::vector<Integers>& choices);
+// A number for each of an image's 1 to 3 axes, from `least` to 2^20, so that no product of two
+// overflows. The choices are written for the height and the width.
+AttributeRule window_rule(std::string name, std::string description, double least,
+                          std::vector<Integers> choices, std::size_t rank = 2);
+AttributeRule opt_in(AttributeRule rule);
 AttributeRule loss_reduction_rule();
 
 // The usual lists, weighted to half of all draws, and then each other set of up to four axes,

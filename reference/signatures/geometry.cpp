@@ -8,10 +8,11 @@ namespace {
 // Generators ask before the attribute's domain is checked.
 std::int64_t member(const Attributes& attributes, const char* name, std::size_t axis,
                     std::int64_t least) {
-  const Integers& pair = attributes.integers(name);
-  if (pair.size() == 2 && pair[axis] >= least && pair[axis] <= 1 << 20) return pair[axis];
-  throw InputError(std::string("attribute ") + name + " must be two numbers from " +
-                   std::to_string(least) + " to 2^20");
+  const Integers& all = attributes.integers(name);
+  if (axis < all.size() && all[axis] >= least && all[axis] <= 1 << 20) return all[axis];
+  throw InputError(std::string("attribute ") + name +
+                   " must have a number for each axis of the image, from " + std::to_string(least) +
+                   " to 2^20");
 }
 
 }  // namespace
@@ -69,6 +70,12 @@ Shape permuted(const Attributes& attributes, const Shape& values) {
   Shape result;
   for (const std::int64_t axis : order) result.push_back(values[resolve_axis(axis, values.size())]);
   return result;
+}
+
+std::span<const ImageAxis> image_axes(std::size_t rank) {
+  static constexpr ImageAxis kAxes[] = {
+      {"D", "D'", "T", "depth"}, {"H", "H'", "R", "height"}, {"W", "W'", "S", "width"}};
+  return std::span(kAxes).last(rank);
 }
 
 SlidingWindow::SlidingWindow(const Attributes& attributes, std::size_t axis, std::int64_t taps)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -28,11 +29,18 @@ Shape reduced_shape(const Shape& shape, const std::vector<bool>& axes, bool keep
 // In the order of the attribute `order`.
 Shape permuted(const Attributes& attributes, const Shape& values);
 
+// The names of an image's axes, in x, in y and in a convolution's kernel. A rank of 1 has the
+// width.
+struct ImageAxis {
+  const char *name, *in_y, *in_kernel, *meaning;
+};
+std::span<const ImageAxis> image_axes(std::size_t rank);
+
 // A window that slides along one axis, as in pooling and convolution.
 struct SlidingWindow {
   std::int64_t size, stride, padding, dilation;
 
-  // Axis 0 is the height and 1 the width. With no taps given, they are the attribute kernel_size.
+  // Axes count from the image's first. With no taps given, they are the attribute kernel_size.
   SlidingWindow(const Attributes& attributes, std::size_t axis, std::int64_t taps);
   SlidingWindow(const Attributes& attributes, std::size_t axis);
 

@@ -84,24 +84,38 @@ Signature slice() {
 }
 
 void join_shapes(Binding& call) {
-  Shape y = call.axes("...");
-  const std::size_t axis = resolve_axis(call.attributes.integer("axis"), y.size());
-  for (const char* part : {"B...", "C..."}) {
-    Shape wanted = call.axes("...");
-    wanted[axis] = call.axes(part).size() == y.size() ? call.axes(part)[axis] : 0;
-    y[axis] += wanted[axis];
-    call.set_axes(part, wanted);
-  }
+  const Shape a = call.axes("...");
+  const std::size_t axis = resolve_axis(call.attributes.integer("axis"), a.size());
+  Shape y = a;
+  const auto joined = [&](std::int64_t extent) {
+    Shape part = a;
+    part[axis] = extent;
+    y[axis] += extent;
+    return part;
+  };
+  for (const char* part : {"B...", "C..."})
+    call.set_axes(part, joined(call.axes(part).size() == a.size() ? call.axes(part)[axis] : 0));
+  std::vector<Shape> further;
+  std::ranges::transform(call.attributes.integers("further_parts"), std::back_inserter(further),
+                         joined);
+  if (!std::ranges::equal(further, call.items))
+    throw OperandError("c", "must have a's shape in each item, with the extents in further_parts");
   call.set_axes("Y...", y);
 }
 
 Signature concat() {
+  OperandRule rest = optional(data("c", "C..."));
+  rest.listed_by = "further_parts";
+  const AttributeRule further =
+      integers_rule("further_parts", "if given, c is a list of parts with these extents along axis",
+                    {{}, {}, {}, {2, 1}, {1, 0, 5, 3}, {4, 4, 4, 4, 4, 4, 4}, Integers(32, 1)});
   return {.name = "concat",
-          .summary = "Two or three tensors joined along an axis",
-          .inputs = {data("a", "..."), optional(data("b", "B...")), optional(data("c", "C..."))},
+          .summary = "Any number of tensors joined along an axis",
+          .inputs = {data("a", "..."), optional(data("b", "B...")), rest},
           .outputs = {data("y", "Y...")},
           .attributes = {integer_rule("axis", "the joined one", {0, 0, -1, -1, 1, 1, 2, -2, 3})
-                             .in_torch("dim")},
+                             .in_torch("dim"),
+                         opt_in(further.within(0, 1 << 30))},
           .axes = {{"B...", "those of a, but for the joined one"},
                    {"C...", "likewise"},
                    {"Y...", "likewise"},
@@ -148,6 +162,43 @@ Signature embedding() {
                    {"L", "length of each"}}};
 }
 
+Signature index_select() {
+  return {.name = "index_select",
+          .summary = "Whole slices chosen along an axis",
+          .inputs = {data("x", "..."), operand(Role::index, "index", "I", "")},
+          .outputs = {data("y", "Y...")},
+          .attributes = {integer_rule("axis", "the one that index counts along",
+                                      {0, 0, -1, -1, 1, 1, 2, -2, 3})
+                             .in_torch("dim")},
+          .axes = {{"I", "slices"}, {"Y...", "those of x, with I along axis"}},
+          .rule = [](Binding& call) {
+            Shape y = call.axes("...");
+            y[resolve_axis(call.attributes.integer("axis"), y.size())] = call.axis("I");
+            call.set_axes("Y...", y);
+          }};
+}
+
+Signature embedding_bag() {
+  OperandRule offsets =
+      operand(Role::index, "offsets", "N", "where each bag begins in index, from 0 on");
+  offsets.is_drawn_dense = true;
+  return {.name = "embedding_bag",
+          .summary = "Rows of a table, joined in bags",
+          .inputs = {parameter("weight", "V, E"), operand(Role::index, "index", "I", ""), offsets,
+                     optional(data("per_sample_weights", "I",
+                                   "a factor for each row, read only in a sum"))},
+          .outputs = {data("y", "N, E")},
+          .attributes = {text_rule("mode", "how a bag's rows are joined",
+                                   {"mean", "sum", "sum", "max"})},
+          .axes = {{"V", "rows of the table"},
+                   {"E", "size of a row"},
+                   {"I", "rows in all bags"},
+                   {"N", "bags"}},
+          .rule = [](Binding& call) {
+            if (call.axis("N") == 0) throw OperandError("offsets", "has no bag");
+          }};
+}
+
 }  // namespace
 
 std::vector<Signature> movement_signatures() {
@@ -159,7 +210,9 @@ std::vector<Signature> movement_signatures() {
           concat(),
           indexed("gather", "Elements chosen along an axis", false),
           indexed("scatter_add", "Addition into places chosen along an axis", true),
-          embedding()};
+          index_select(),
+          embedding(),
+          embedding_bag()};
 }
 
 }  // namespace gradgate

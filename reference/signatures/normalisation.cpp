@@ -141,6 +141,38 @@ Signature trailing_norm(const char* name, const char* summary, bool centres) {
   return op;
 }
 
+Signature add_rms_norm() {
+  Signature op = trailing_norm("add_rms_norm",
+                               "A residual sum, and its division by the root mean square", false);
+  op.inputs.insert(op.inputs.begin() + 1, data("residual", "..."));
+  op.outputs.insert(op.outputs.begin() + 1, data("total", "...", "x + residual"));
+  op.outputs[0].may_overwrite.clear();
+  return op;
+}
+
+AttributeRule ignore_index_rule() {
+  return integer_rule("ignore_index", "the target of rows to skip", {-100, -100, -100, 1, 0, -1});
+}
+
+Signature linear_cross_entropy() {
+  return {.name = "linear_cross_entropy",
+          .summary = "A dense layer and the classification loss of its logits",
+          .inputs = {data("x", "N, I"), parameter("weight", "C, I"),
+                     operand(Role::index, "target", "N", ""), optional(parameter("bias", "C"))},
+          .outputs = {data("y", "Y...")},
+          .attributes = {loss_reduction_rule(), ignore_index_rule()},
+          .axes = {{"N", "samples"},
+                   {"I", "input features"},
+                   {"C", "classes"},
+                   {"Y...", "none, or N where reduction is none"}},
+          .rule = [](Binding& call) {
+            if (call.axis("C") == 0) throw OperandError("weight", "has no classes");
+            call.set_axes("Y...", call.attributes.text("reduction") == "none"
+                                      ? Shape{call.axis("N")}
+                                      : Shape());
+          }};
+}
+
 Signature channel_norm(const char* name, const char* summary, bool has_groups) {
   Signature op = norm(name, summary, "A, B, ...", "B", has_groups ? "A, G" : "A, B");
   op.axes = {{"A", "samples"}, {"B", "channels"}, {"...", "positions"}};
@@ -169,9 +201,7 @@ Signature cross_entropy() {
       .inputs = {data("x", "N, C, ...", "the logits"), operand(Role::index, "target", "N, ...", ""),
                  optional(constant_input("weight", "C"))},
       .outputs = {data("y", "Y...")},
-      .attributes = {loss_reduction_rule(),
-                     integer_rule("ignore_index", "the target of rows to skip",
-                                  {-100, -100, -100, 1, 0, -1}),
+      .attributes = {loss_reduction_rule(), ignore_index_rule(),
                      real_rule("label_smoothing", "the share spread over all classes",
                                {0, 0, 0.1, 1})
                          .within(0, 1)},
@@ -194,6 +224,7 @@ std::vector<Signature> normalisation_signatures() {
           batch_norm_backward(),
           trailing_norm("layer_norm", "Normalisation over the last axes", true),
           trailing_norm("rms_norm", "Division by the root mean square", false),
+          add_rms_norm(),
           channel_norm("group_norm", "Normalisation over groups of channels", true),
           channel_norm("instance_norm",
                        "Normalisation over each channel of each sample, with no running averages",
@@ -202,7 +233,8 @@ std::vector<Signature> normalisation_signatures() {
                    BackwardInputs::output),
           row_wise("log_softmax", "The logarithm of softmax", softmax_axes, BackwardInputs::output),
           reduction("logsumexp", "The logarithm of a sum of exponentials"),
-          cross_entropy()};
+          cross_entropy(),
+          linear_cross_entropy()};
 }
 
 }  // namespace gradgate

@@ -44,6 +44,7 @@ std::vector<Signature> pointwise_signatures() {
   constexpr BackwardInputs kEither = BackwardInputs::input_or_output;
   const OperandRule x = data("x", ""), a = data("a", ""), b = data("b", "");
   const AttributeRule alpha = real_rule("alpha", "b's factor", {1, 1, 2, -0.3});
+  const AttributeRule curve = text_rule("approximate", "the curve", {"none", "tanh"});
   OperandRule fixed_target = constant_input("target", "");
   fixed_target.takes_special_values = true;
   return {unary("relu", {}, kEither),
@@ -57,9 +58,17 @@ std::vector<Signature> pointwise_signatures() {
           unary("tanh", {}, kEither),
           unary("silu"),
           broadcasting("swiglu", {data("gate", ""), data("up", "")}),
-          unary("gelu", {text_rule("approximate", "the curve", {"none", "tanh"})}),
+          unary("gelu", {curve}),
+          broadcasting("geglu", {data("gate", ""), data("up", "")}, {curve}),
+          unary("mish"),
           unary("exp", {}, kEither),
+          unary("expm1"),
           unary("log"),
+          unary("log1p"),
+          unary("sin"),
+          unary("cos"),
+          unary("erf"),
+          unary("reciprocal"),
           unary("sqrt", {}, kEither),
           unary("rsqrt", {}, kEither),
           unary("abs"),
@@ -71,10 +80,15 @@ std::vector<Signature> pointwise_signatures() {
           broadcasting("div", {a, b}),
           broadcasting("pow", {a, b}),
           broadcasting("maximum", {a, b}),
+          broadcasting("minimum", {a, b}),
           broadcasting("where", {a, b, operand(Role::mask, "condition", "", "")}),
           broadcasting("dropout", {x, operand(Role::mask, "mask", "", "")},
                        {real_rule("p", "the share that was dropped, below 1", {0.5, 0.1, 0.9, 0})}),
           broadcasting("mse_loss", {x, data("target", "")}, {loss_reduction_rule()}),
+          broadcasting("kl_div", {x, constant_input("target", "")},
+                       {text_rule("reduction", "what becomes of the elements' losses",
+                                  {"mean", "batchmean", "sum", "none"}),
+                        boolean_rule("log_target", "whether target holds logarithms, as x does")}),
           broadcasting("bce_with_logits",
                        {x, fixed_target, optional(constant_input("weight", "")),
                         optional(constant_input("pos_weight", ""))},

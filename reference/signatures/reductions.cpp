@@ -17,8 +17,8 @@ Signature variance() {
   return op;
 }
 
-Signature maximum() {
-  Signature op = reduction("amax", "The maximum over some axes");
+Signature extreme(const char* name, const char* summary) {
+  Signature op = reduction(name, summary);
   op.rule = [](Binding& call) {
     const Shape& x = call.axes("...");
     const std::vector<bool> axes = chosen_axes(call.attributes, x.size());
@@ -26,6 +26,25 @@ Signature maximum() {
       if (axes[axis] && x[axis] == 0) throw OperandError("x", "has an empty reduced axis");
     }
     reduce_shape(call);
+  };
+  return op;
+}
+
+Signature ordering(const char* name, const char* summary,
+                   const std::vector<AttributeRule>& attributes) {
+  Signature op = row_wise(name, summary, {-1, -1, -1, -1, 0, 0, 1, -2, 2});
+  op.outputs = {data("y", "Y..."),
+                operand(Role::index, "indices", "Y...", "where in its row each element of y was")};
+  op.attributes.insert(op.attributes.end(), attributes.begin(), attributes.end());
+  op.axes = {{"Y...", "those of x; with k, that many along axis"}};
+  op.rule = [](Binding& call) {
+    Shape y = call.axes("...");
+    std::int64_t& length = y[resolve_axis(call.attributes.integer("axis"), y.size())];
+    if (call.attributes.find("k") != nullptr) {
+      if (call.attributes.integer("k") > length) throw OperandError("x", "has rows shorter than k");
+      length = call.attributes.integer("k");
+    }
+    call.set_axes("Y...", y);
   };
   return op;
 }
@@ -59,13 +78,23 @@ Signature reduction(std::string name, std::string summary) {
 }
 
 std::vector<Signature> reduction_signatures() {
-  return {
-      reduction("sum", "The sum over some axes"),
-      reduction("mean", "The mean over some axes"),
-      variance(),
-      maximum(),
-      reduction("prod", "The product over some axes"),
-      row_wise("cumsum", "Running sums along an axis", {-1, -1, -1, -1, 0, 0, 1, 1, -2, 2, 3, -3})};
+  const Integers scan_axes = {-1, -1, -1, -1, 0, 0, 1, 1, -2, 2, 3, -3};
+  Signature running_product = row_wise("cumprod", "Running products along an axis", scan_axes);
+  running_product.outputs[0].may_overwrite.clear();
+  return {reduction("sum", "The sum over some axes"),
+          reduction("mean", "The mean over some axes"),
+          variance(),
+          extreme("amax", "The maximum over some axes"),
+          extreme("amin", "The minimum over some axes"),
+          reduction("prod", "The product over some axes"),
+          row_wise("cumsum", "Running sums along an axis", scan_axes),
+          running_product,
+          ordering("sort", "Each row in order",
+                   {boolean_rule("descending", "whether the largest comes first"),
+                    boolean_rule("stable", "whether equal elements keep their order")}),
+          ordering("topk", "The first k elements of each row, in order",
+                   {integer_rule("k", "how many", {1, 2, 2, 3, 8, 40}).within(0, 1 << 20),
+                    boolean_rule("largest", "whether the largest comes first", true)})};
 }
 
 }  // namespace gradgate

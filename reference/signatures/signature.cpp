@@ -27,7 +27,7 @@ bool is_unneeded(const OperandRule& input, const Attributes& attributes) {
 
 bool is_left_out(const OperandRule& input, const TensorType& type, const Attributes& attributes) {
   if (input.is_needed != nullptr) return !input.is_needed(attributes);
-  return input.is_optional && is_absent(type.shape);
+  return input.is_optional && is_absent(type.shape) && !input.holds_list(attributes);
 }
 
 void bind_list(const OperandRule& list, const TensorType& type, Binding& call) {
@@ -37,6 +37,7 @@ void bind_list(const OperandRule& list, const TensorType& type, Binding& call) {
     alone.bind(list, item);
     require_type(list.name, {type.dtype, item}, {type.dtype, alone.shape_of(list)});
   }
+  call.items = *type.items;
   if (call.find("N") == nullptr) call.set_axis("N", std::ssize(*type.items));
   if (call.axis("N") == std::ssize(*type.items)) return;
   throw OperandError(list.name, "must have " + std::to_string(call.axis("N")) + " items");
@@ -123,7 +124,7 @@ Binding Signature::check(const Attributes& given, const TensorTypes& types) cons
       if ((input.role == Role::gradient) != takes_gradients || is_left_out(input, type, given)) {
         continue;
       }
-      input.is_list ? bind_list(input, type, call) : call.bind(input, type.shape);
+      input.holds_list(given) ? bind_list(input, type, call) : call.bind(input, type.shape);
     }
   }
   if (rule) rule(call);
@@ -132,8 +133,8 @@ Binding Signature::check(const Attributes& given, const TensorTypes& types) cons
     const TensorType& type = types[index];
     if (is_unneeded(input, given) && input.announced_by.empty()) continue;
     TensorType wanted{input.dtype_in(call.dtype, given)};
-    if (input.is_list) wanted.items = type.items;
-    wanted.shape = input.is_list                     ? type.shape
+    if (input.holds_list(given)) wanted.items = type.items;
+    wanted.shape = wanted.items                      ? type.shape
                    : is_left_out(input, type, given) ? Shape{0}
                                                      : call.shape_of(input);
     require_type(input.name, type, wanted);
@@ -217,8 +218,16 @@ Signature backward_signature(const Signature& forward) {
     op.attributes.push_back(
         text_rule("saved_tensor", "which the backward receives", {"input", "output"}));
   } else if (forward.backward == BackwardInputs::inputs_and_statistics) {
+    for (const OperandRule& result : std::span(forward.outputs).subspan(1)) {
+      if (!result.has_gradient()) continue;
+      op.inputs.emplace_back(optional(upstream("d" + result.name, join(result.axes, ", "))))
+          .typed_as = result.name;
+    }
     for (const OperandRule& saved : std::span(forward.outputs).subspan(1)) {
-      op.inputs.emplace_back(saved).description = "as the forward saved it; never recomputed";
+      op.inputs
+          .emplace_back(statistic(saved.name, join(saved.axes, ", "),
+                                  "as the forward saved it; never recomputed"))
+          .type = saved.type;
     }
   }
   op.outputs.clear();
@@ -230,6 +239,7 @@ Signature backward_signature(const Signature& forward) {
                           .role = Role::gradient,
                           .type = input.type,
                           .typed_as = input.name,
+                          .listed_by = input.listed_by,
                           .shaped_as = op.inputs[1 + index].name,
                           .may_overwrite = y.may_overwrite == input.name ? "dy" : ""});
   }

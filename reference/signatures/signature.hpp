@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -62,6 +63,7 @@ struct OperandRule {
   TypeRule type;
   std::string typed_as;  // The forward's operand whose type it has. Empty for its own name.
   bool is_list = false;
+  std::string listed_by;        // An attribute that makes it a list, by having any values.
   bool is_drawn_dense = false;  // Generators give it no other layout.
 
   // For an input.
@@ -80,6 +82,9 @@ struct OperandRule {
   bool is_made = false;       // Its size depends on the data, so a backend calls make_output.
 
   DType dtype_in(DType op_type, const Attributes& attributes) const;
+  bool holds_list(const Attributes& attributes) const {
+    return is_list || (!listed_by.empty() && !attributes.integers(listed_by).empty());
+  }
   bool has_gradient() const { return role == Role::data || role == Role::parameter; }
   std::string axes_text() const { return "[" + join(axes, ", ") + "]"; }
 };
@@ -115,6 +120,7 @@ class Binding {
 
   const Attributes& attributes;
   DType dtype = DType::f32;
+  std::span<const Shape> items;  // Of the last list among the inputs, while the rule runs.
   std::vector<std::string_view> undefined_outputs;
 
  private:
@@ -125,9 +131,10 @@ class Binding {
 enum class BackwardInputs : std::uint8_t {
   none,  // It has no backward, or that has a signature of its own.
   inputs,
-  inputs_and_statistics,  // The forward's outputs after the first.
-  output,                 // In place of the forward's only input.
-  input_or_output,        // As its attribute saved_tensor says.
+  // Then an optional upstream gradient for each later output that has one, and those outputs.
+  inputs_and_statistics,
+  output,           // In place of the forward's only input.
+  input_or_output,  // As its attribute saved_tensor says.
 };
 
 struct Signature {

@@ -72,16 +72,14 @@ Markup worst_elements(const Finding& finding) {
   if (map == finding.maps.end()) return {};
   Markup rows;
   for (const ErrorMap::Element& element : map->worst) {
-    const double share = std::fabs(element.got - element.expected) / element.bound;
-    rows += markup("<tr><td>[{}]<td>{}<td>{}<td>{:.3g}<td>{}",
+    rows += markup("<tr><td>[{}]<td>{}<td>{}<td>{:.3g}",
                    fmt::format("{}", fmt::join(element.index, ", ")),
                    element_text(element.got, finding.dtype),
-                   element_text(element.expected, finding.dtype), element.bound,
-                   std::isfinite(share) ? fmt::format("{:.3g}", share) : "∞");
+                   element_text(element.expected, finding.dtype), element.got - element.expected);
   }
   return markup(
       R"(<h4>The worst elements of <code>{}</code>{}</h4><div class="scroll"><table class="worst"><thead><tr>)"
-      "<th>index<th>got<th>expected<th>expected bound<th>error / bound<tbody>{}</table></div>",
+      "<th>index<th>got<th>expected<th>error<tbody>{}</table></div>",
       map->output, place_of(*map), rows);
 }
 

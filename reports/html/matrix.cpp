@@ -11,6 +11,9 @@ namespace {
 
 constexpr std::array<std::string_view, 5> kColumns = {"f64", "f32", "f16", "bf16", "other"};
 
+// Fewer conclusive cases than a quick run must have.
+constexpr std::int64_t kFewCases = 25;
+
 struct Look {
   const char* name;
   const char* sign;  // So that nothing rests on colour alone.
@@ -28,9 +31,15 @@ constexpr std::array<Look, 7> kLooks = {{{"fail", "✕", "fail"},
 
 struct Cell {
   Counts counts;
+  std::int64_t conclusive = 0;
   Standing standing = Standing::unsupported;
 
+  bool rests_on_few() const {
+    return (standing == Standing::pass || standing == Standing::partial) && conclusive < kFewCases;
+  }
+
   void add(const Group& group, Standing its) {
+    conclusive += group.tested.conclusive;
     counts += group.counts;
     standing = std::min(standing, its);
     if (standing == Standing::pass && counts[Verdict::unsupported] > 0) {
@@ -87,8 +96,14 @@ Markup cell_markup(const Cell& cell, const Markup& attributes) {
     if (count > 0) parts.push_back(with_commas(count) + " " + name_of(verdict));
   }
   const Look& look = kLooks[static_cast<std::size_t>(cell.standing)];
-  return markup(R"(<td{} class="{}" title="{}">{})", attributes, look.name,
-                fmt::format("{}", fmt::join(parts, ", ")), look.sign);
+  constexpr std::int64_t kShortened = 10000;
+  const std::string count = cell.conclusive < kShortened
+                                ? std::to_string(cell.conclusive)
+                                : std::to_string(cell.conclusive / 1000) + "k";
+  return markup(R"(<td{}{} class="{}" title="{}">{}<small>{}</small>)", attributes,
+                cell.rests_on_few() ? " data-few" : "", look.name,
+                fmt::format("{}", fmt::join(parts, ", ")), look.sign,
+                cell.standing == Standing::unsupported ? "" : count);
 }
 
 Markup table(const Matrix& matrix) {
@@ -124,8 +139,12 @@ Markup table(const Matrix& matrix) {
 
 Markup legend(const Matrix& matrix) {
   std::array<bool, kLooks.size()> is_used{};
+  bool has_few = false;
   for (const Row& row : matrix.rows) {
-    for (const auto& [key, cell] : row.cells) is_used[static_cast<int>(cell.standing)] = true;
+    for (const auto& [key, cell] : row.cells) {
+      is_used[static_cast<int>(cell.standing)] = true;
+      has_few = has_few || cell.rests_on_few();
+    }
   }
   Markup items;
   for (std::size_t index = 0; index < kLooks.size(); ++index) {
@@ -133,7 +152,9 @@ Markup legend(const Matrix& matrix) {
     if (!is_used[index]) continue;
     items += markup(R"(<li><i class="{}">{}</i>{})", look.name, look.sign, look.meaning);
   }
-  return markup(R"(<ul class="legend">{}</ul>)", items);
+  if (has_few)
+    items += markup(R"(<li><i class="pass" data-few>✓</i>pass, on fewer than {} cases)", kFewCases);
+  return markup(R"(<ul class="legend">{}<li>A number counts the conclusive cases.</ul>)", items);
 }
 
 // "-3,5,,1": the exponent of the first upper edge in use, and from there each bin's content.

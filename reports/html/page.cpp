@@ -55,7 +55,10 @@ Markup run_section(const Results& results) {
                     counted(machine.threads, "thread"), machine.system, machine.compiler));
   }
   for (const BackendSummary& backend : results.backends) {
-    add("Backend", backend.name + ": " + backend.description + declarations(results, backend.name));
+    std::string text = backend.name + ": " + backend.description;
+    for (const auto& [file, hash] : backend.hashes)
+      text += fmt::format("\nSHA-1 of {}: {}", file, hash);
+    add("Backend", text + declarations(results, backend.name));
   }
   Markup notes;
   for (const std::string& note : results.notes) notes += markup("<li>{}\n", note);
@@ -93,15 +96,15 @@ std::string html_report(const Results& results) {
 <title>gradgate: {}</title>
 <style>{}</style>
 <main>
-{}{}{}{}<div id="about" class="halves">{}{}</div>
+{}{}{}{}{}<div id="about" class="halves">{}{}</div>
 </main>
 <script>{}</script>
 </html>
 )",
                 kPageScriptDigest, headline(results), Markup{std::string(kPageStyle)},
                 summary_section(results), speed_section(results), matrix_section(results),
-                findings_section(results), run_section(results), glossary(),
-                Markup{std::string(kPageScript)})
+                findings_section(results), coverage_section(results), run_section(results),
+                glossary(), Markup{std::string(kPageScript)})
       .html;
 }
 

@@ -26,6 +26,7 @@ std::string column_of(const std::string& dtype);
 
 Markup summary_section(const Results& results);  // The verdict, and what was and was not checked.
 Markup speed_section(const Results& results);    // Empty unless something was timed.
+Markup coverage_section(const Results& results);
 Markup matrix_section(const Results& results);
 Markup findings_section(const Results& results);
 

@@ -202,8 +202,10 @@ Markup summary_section(const Results& results) {
                           : markup(R"( <a href="#findings">See {}</a>.)",
                                    counted(std::ssize(results.findings), "finding"));
   Markup section = markup(
-      "<header><p class=\"brand\"><b>gradgate</b> conformance report</p>\n"
+      "<header><p class=\"brand\"><b>gradgate</b> conformance report\n{}\n</p>"
       "<h1 class=\"{}\">{}</h1>\n<p class=\"lead\">{}{}</p></header>\n",
+      results.started.empty() ? Markup()
+                              : markup("of a run begun <time>{}</time>", results.started),
       tone, headline(results), lead(results), link);
   if (!results.errors.empty()) {
     section += markup("<section class=\"errors\"><h2>Bad input</h2>{}</section>\n",

@@ -1,12 +1,16 @@
 """Drives the HTML report in headless Chromium. Usage: page_test.py PROGRAM [unittest arguments]"""
 
+import hashlib
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 import tempfile
+import time
 import unittest
+from datetime import datetime
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -64,6 +68,9 @@ class Page(unittest.TestCase):
             "list.dispatchEvent(new Event('input', {bubbles: true})) }"
         )
 
+    def signs(self, selector):
+        return [text[0] for text in self.tab.texts("#matrix " + selector)]
+
     def tearDown(self):
         self.tab.value("0")  # Collects what has been reported meanwhile.
         for method in (
@@ -82,11 +89,63 @@ class Page(unittest.TestCase):
         self.assertEqual(self.tab.texts(".grave"), self.results["unchecked"])
         self.assertIn("declined relu", self.results["unchecked"][1])
         self.assertEqual(self.tab.texts("#matrix tbody th")[0], "fused_batch_norm_grad")
-        self.assertEqual(self.tab.texts("#matrix tbody tr:first-child td"), list("✓✓✕✕"))
+        self.assertEqual(self.signs("tbody tr:first-child td"), list("✓✓✕✕"))
         self.assertLess(self.tab.value("byId('matrix').getBoundingClientRect().bottom"), 768)
         about = self.tab.texts("#about")[0]
         for fact in ("seed 1", self.results["machines"][0]["processor"], "Declares"):
             self.assertIn(fact, about)
+
+    def test_it_says_when_it_ran_and_what_was_tested(self):
+        self.open_real()
+        started = datetime.strptime(self.tab.texts("header time")[0], "%Y-%m-%dT%H:%M:%S%z")
+        self.assertLess(abs(started.timestamp() - time.time()), 3600)
+        plugin = Path(PROGRAM).parents[1] / "lib" / "gradgate" / "backends" / "cpu.so"
+        about = self.tab.texts("#about")[0]
+        self.assertIn(hashlib.sha1(plugin.read_bytes()).hexdigest(), about)
+        self.assertIn(self.results["backends"][0]["description"], about)
+
+    def test_a_pass_on_few_cases_looks_unlike_one_on_many(self):
+        group = next(one for one in self.results["groups"] if one["op"] == "relu")
+        groups = [
+            group | {"op": op, "pass": count, "conclusive": count, "wanted": count}
+            | dict.fromkeys(("fitted_cases", "refused", "empty", "inconclusive"), 0)
+            for op, count in (("few", 2), ("many", 325))
+        ]  # fmt: skip
+        clean = {"findings": [], "unchecked": [], "exit_status": 0}
+        self.open_results(with_groups(self.results, groups) | clean)
+        self.assertEqual(self.tab.texts("h1.pass"), ["conforms"])
+        self.assertEqual(self.tab.texts("#matrix td.pass small"), ["2", "325"])
+        few, many = self.tab.value(
+            "[...document.querySelectorAll('#matrix td.pass')]"
+            ".map((cell) => getComputedStyle(cell).background)"
+        )
+        self.assertNotEqual(few, many)
+        self.assertIn("pass, on fewer than 25 cases", self.tab.texts(".legend")[0])
+
+    def test_ops_that_were_never_claimed_take_no_cell(self):
+        self.open_real()
+        self.assertIn("relu", self.results["backends"][1]["unclaimed"])
+        self.assertEqual(self.tab.texts("#matrix td.unsupported"), [])
+
+    def test_it_lists_the_shapes_layouts_and_values_that_were_covered(self):
+        self.open_real()
+        self.tab.click("#coverage summary")
+        row = next(one for one in self.tab.texts("#coverage tbody tr") if one.startswith("relu"))
+        groups = [one["reached"] for one in self.results["groups"] if one["op"] == "relu"]
+        self.assertIn(f"–{max(one['extents']['A'][1] for one in groups):,}", row)
+        for kind in ("layouts", "values"):
+            self.assertIn(groups[0][kind]["x"][0].split(" ", 1)[1], row)
+
+    def test_an_element_has_one_bound_under_one_name(self):
+        results = oldest()
+        results["findings"][0]["maps"] = self.results["findings"][0]["maps"]
+        self.open_results(results)
+        self.assertEqual(
+            re.findall(r"(?:limit|bound) [\d.]+", self.tab.texts("#finding-1")[0]), ["limit 0.125"]
+        )
+        self.assertEqual(
+            self.tab.texts("#finding-1 .worst thead th")[:4], ["index", "got", "expected", "error"]
+        )
 
     def test_plots_show_the_figures_of_the_results_side_by_side(self):
         self.open_real()
@@ -123,7 +182,7 @@ class Page(unittest.TestCase):
         self.tab.press(*"/unwritten")
         self.assertEqual(self.tab.texts("#matrix tbody th"), ["fused_batch_norm_grad"])
         self.select("type", "f16")
-        self.assertEqual(self.tab.texts("#matrix tbody td"), ["✓", "✕"])
+        self.assertEqual(self.signs("tbody td"), ["✓", "✕"])
         self.assertEqual(self.tab.texts("#shown"), ["1 of 3 ops, 1 of 2 findings"])
 
         self.open_real()
@@ -169,7 +228,7 @@ class Page(unittest.TestCase):
         self.open_real(scripts=False)
         self.assertEqual(self.tab.texts("#filter, svg"), [])
         self.assertEqual(self.tab.texts("h1"), ["does not conform"])
-        self.assertEqual(self.tab.texts("#matrix td.fail"), ["✕", "✕"])
+        self.assertEqual(self.signs("td.fail"), ["✕", "✕"])
         # The same fault in another type is closed at first.
         self.tab.value("document.getElementById('finding-2').open = true")
         self.assertEqual(self.tab.texts("pre"), [one["replay"] for one in self.results["findings"]])
@@ -200,13 +259,13 @@ class Page(unittest.TestCase):
         self.assertEqual(self.tab.texts("#matrix tbody th")[0], "fused_batch_norm_grad")
         self.assertEqual(self.tab.texts("h1.imprecise"), ["no new failure, and 2 known ones"])
         self.assertEqual(self.tab.texts("#matrix .fail"), [])
-        self.assertEqual(self.tab.texts("#matrix .known"), ["✕", "✕"])
+        self.assertEqual(self.signs(".known"), ["✕", "✕"])
         self.assertEqual(self.tab.texts(".badge"), ["known", "known"])
         self.assertIn("ticket 12", self.tab.texts("#finding-1 dd"))
         self.assertIn("1 has findings that the baseline knows", self.tab.texts(".lead")[0])
 
         self.open_results(changes | {"baseline": "known.txt", "strict": True})
-        self.assertEqual(self.tab.texts("#matrix .imprecise"), ["≈", "≈"])
+        self.assertEqual(self.signs(".imprecise"), ["≈", "≈"])
 
     def test_the_stored_results_give_the_same_page(self):
         out = self.open_results(self.results)

@@ -65,7 +65,7 @@ TEST(Reports, AFailureShowsItsEvidenceInEachOfThem) {
   const Results results = results_with("words");
   for (const std::string& report :
        {terminal_report(results, false), html_report(results), junit_report(results)}) {
-    EXPECT_THAT(report, HasSubstr("offset_backprop[1]: got 1.5, expected 2, bound 0.125"));
+    EXPECT_THAT(report, HasSubstr("offset_backprop[1]: got 1.5, expected 2, limit 0.125"));
     EXPECT_THAT(report, HasSubstr("replay"));
   }
 }

@@ -57,6 +57,7 @@ gradgate_status declare(void* /*state*/, const char* op, gradgate_dtype dtype,
   const bool is_dropped =
       (has("no_gradient") && is_gradient) ||
       (dtype.bits == 16 && (has("no_halves") || (has("no_half_gradient") && is_gradient)));
+  if (has("omits") && is_gradient) declaration->conventions = "omits=offset_backprop";
   if (has("lax")) declaration->function_ulps = 1e5;
   return std::string_view(op).starts_with("fused_batch_norm") && !is_dropped ? GRADGATE_OK
                                                                              : GRADGATE_UNSUPPORTED;

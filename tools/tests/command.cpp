@@ -18,8 +18,8 @@ std::string built(const std::string& relative_path) {
 }
 
 CommandResult CommandTest::shell(const std::string& command) const {
-  const std::string line =
-      "cd " + shell_word(folder_.string()) + " && { " + command + "\n} >.output 2>&1";
+  const std::string line = "cd " + shell_word(folder_.string()) +
+                           " && export SOURCE_DATE_EPOCH=0 && { " + command + "\n} >.output 2>&1";
   const int status = std::system(line.c_str());
   return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, text_of(folder_ / ".output")};
 }

@@ -39,26 +39,29 @@ const std::vector<Fault> kFaults = {
     {"2.6", Kind::result, R"(matmul:.*=f32/(\d+x)*0(x\d+)*\b)"},
     {"2.6", Kind::result, R"(elu_grad:.*alpha=(?!1,).*scale=[\d.]+e-)"},
 
-    {"both", Kind::layout, R"((linear|conv2d|conv_transpose2d)(_grad)?:.*bias=f32/\d+@)"},
+    {"2.6", Kind::result, "mish_grad:.*:x=[^:]*plant="},
+
+    {"both", Kind::layout, R"((linear|conv(_transpose)?.d)(_grad)?:.*bias=f32/\d+@)"},
     {"both", Kind::layout, R"(linear(_grad)?:.*:x=f32/[\dx]+@(\d+x)*0)"},
-    {"both", Kind::layout, "conv_transpose2d:.*:y=[^:]*@"},
+    {"both", Kind::layout, "conv_transpose.d:.*:y=[^:]*@"},
     {"both", Kind::layout, "(layer|rms)_norm(_grad)?:.*@"},
     {"both", Kind::layout, "(log_)?softmax_grad:.*@"},
-    {"both", Kind::layout, "(add|sub|mul|div|maximum):.*[/x]1(x\\d+)*@"},
+    {"both", Kind::layout, "(add|sub|mul|div|maximum|minimum):.*[/x]1(x\\d+)*@"},
     {"both", Kind::layout, "matmul:.*[/x]1(x\\d+)*@"},
     {"2.6", Kind::layout, "(log_)?softmax:.*[/x]1(x\\d+)*@"},
     {"2.6", Kind::layout,
-     "((leaky_)?relu|elu|softplus|hardswish|sigmoid|tanh|silu|gelu|exp|log|r?sqrt|abs|clamp|pow)"
+     "((leaky_)?relu|elu|softplus|hardswish|sigmoid|tanh|silu|gelu|exp|log|r?sqrt|abs|clamp|pow"
+     "|mish|reciprocal)"
      R"((_grad)?:.*=f32/\d+@)"},
-    {"3.13", Kind::layout, "conv(_transpose)?2d(_grad)?:.*@"},
-    {"3.13", Kind::layout, R"(\w+_pool2d_grad:.*:dx=[^:]*@)"},
+    {"3.13", Kind::layout, "conv(_transpose)?.d(_grad)?:.*@"},
+    {"3.13", Kind::layout, R"(\w+_pool.d_grad:.*:dx=[^:]*@)"},
     {"3.13", Kind::layout, R"(resize_\w+:.*[/x]1(x\d+)*@)"},
 
     {"both", Kind::accuracy, "log:|log_softmax:"},
     {"both", Kind::accuracy, "softplus:"},
 
-    {"both", Kind::result, "(relu|leaky_relu|clamp|maximum):.*plant=nan"},
-    {"both", Kind::result, "(amax|max_pool2d|softmax):.*plant=(nan|-?inf)"},
+    {"both", Kind::result, "(relu|leaky_relu|clamp|maximum|minimum):.*plant=nan"},
+    {"both", Kind::result, "(amax|amin|max_pool.d|softmax):.*plant=(nan|-?inf)"},
 };
 
 bool is_small(const Evidence& evidence) {
@@ -135,14 +138,15 @@ TEST_F(OneDnn, FailsOnlyAsDocumented) {
       plan.in_place = plan.in_place && declared->works_in_place;
       const Case description = plan.to_case();
       // It can hang, and its case on the page is run below.
-      if (op.name == "conv_transpose2d" && case_id(description).find(":y=") != std::string::npos) {
+      if (op.name.starts_with("conv_transpose") &&
+          case_id(description).find(":y=") != std::string::npos) {
         continue;
       }
       passes += expect_documented(description);
     }
     EXPECT_TRUE(passes > 0 || op.name == "rms_norm_grad") << op.name;
   }
-  EXPECT_EQ(ops, version_ == "2.6" ? 69 : 76);
+  EXPECT_EQ(ops, version_ == "2.6" ? 89 : 96);
 }
 
 // A row of the page begins with the versions, and ends with a case.

@@ -38,7 +38,7 @@ TEST_F(Program, ADroppedRowIsShrunkAndReplaysFromItsIdAndItsFolder) {
   const CommandResult run = gradgate_run("--backend zoo:drops_last_row" + kBackward);
   ASSERT_EQ(run.status, 1);
   EXPECT_THAT(run.output,
-              testing::ContainsRegex("offset_backprop\\[0\\]: got .*, expected .*, bound"));
+              testing::ContainsRegex("offset_backprop\\[0\\]: got .*, expected .*, limit"));
   EXPECT_LE(std::stoi(result("/findings/0/elements")), 32);
   EXPECT_EQ(result("/findings/0/confirmed"), "true");
   EXPECT_EQ(shell(result("/findings/0/replay")).status, 1);
@@ -66,7 +66,7 @@ TEST_F(Program, BadUsageExitsWith2AndNamesTheCause) {
            {"run --seed 1.5", "--seed"},
            {"run --attr epsilom=1", "did you mean 'epsilon'"},
            {"run --attr data_format=CHWN", "data_format"},
-           {"run --op conv2d --attr stride=2", "stride must be two numbers"},
+           {"run --op conv2d --attr stride=2", "stride must have a number for each axis"},
            {"run --shape 2x3" + kBackward, "--shape fits no case of fused_batch_norm_grad"},
            {"run --shape 999x999x99x99" + kBackward, "--memory-limit"},
            {"run --out file/results" + kBackward, "file/results: cannot create the folder"},
@@ -136,9 +136,9 @@ TEST_F(Program, OnlyItsMaintainerCanLoosenTheGate) {
 }
 
 TEST_F(Program, AShapeMayHaveAnyRankThatTheSignatureAllows) {
-  for (const std::string pin :
-       {"'linear*' --shape 4x6x12", "linear --shape 12", "'linear*' --shape 2x1x3x2x5",
-        "'rope*' --shape 5x8", "'matmul*' --shape 2x3x4x5", "'layer_norm*' --shape 2x1x3x2x5"}) {
+  for (const std::string pin : {"'linear,linear_grad' --shape 4x6x12", "linear --shape 12",
+                                "'linear,linear_grad' --shape 2x1x3x2x5", "'rope*' --shape 5x8",
+                                "'matmul*' --shape 2x3x4x5", "'layer_norm*' --shape 2x1x3x2x5"}) {
     const CommandResult outcome = gradgate_run("--dtype f32 --cases 8 --op " + pin);
     EXPECT_EQ(outcome.status, 0) << pin << outcome.output;
   }

@@ -25,7 +25,9 @@ class Shards : public GateTest {
 
 TEST_F(Shards, ThreeMergeToTheFilesOfOneRun) {
   ASSERT_TRUE(exits(run("odd", kBackward + " --cases 5 --out old"), 1));
-  const std::string all = kSome + " --backend zoo:no_validation --backend ./absent.so --corpus old";
+  // With enough groups that none is split.
+  const std::string all =
+      kSome + " --dtype f64 --backend zoo:no_validation --backend ./absent.so --corpus old";
   const std::string gate = " --baseline " + shell_word(fixture("format_1/baseline.json").string());
   for (const auto& [kernel, arguments] :
        {std::pair{"odd,no_halves", all}, {"crash,threads", all + gate}}) {
@@ -43,7 +45,7 @@ TEST_F(Shards, ThreeMergeToTheFilesOfOneRun) {
 TEST_F(Shards, TheMergeDecidesCoverageAndTheBaseline) {
   const std::string two = " --op fused_batch_norm_grad --dtype f32,f16";
   run_shards("odd", two);
-  EXPECT_THAT(file("s3/results.json"), HasSubstr(R"("groups": [])"));
+  EXPECT_THAT(file("s3/results.json"), HasSubstr(R"("split": true)"));
   EXPECT_TRUE(exits(gradgate("merge s?"), 1));
   EXPECT_TRUE(exits(gradgate("merge s? --baseline merged.json --update-baseline"), 0));
   EXPECT_TRUE(exits(run("odd", two + " --baseline known.json --update-baseline"), 0));
@@ -59,6 +61,32 @@ TEST_F(Shards, TheMergeDecidesCoverageAndTheBaseline) {
   EXPECT_TRUE(exits(gradgate("merge s?"), 2, "another baseline"));
   EXPECT_TRUE(
       exits(shell("cd s1; " + built("bin/gradgate") + " merge ../s?"), 2, "say where it is"));
+}
+
+TEST_F(Shards, AnOutputThatIsNewlyOmittedIsLostCoverage) {
+  const std::string gate = kBackward + " --cases 20 --baseline known.json";
+  ASSERT_TRUE(exits(run("", gate + " --update-baseline"), 0));
+  EXPECT_TRUE(exits(run("odd,omits", gate), 3, "now declares omits=offset_backprop"));
+  run_shards("odd,omits", gate);
+  EXPECT_TRUE(exits(gradgate("merge s?"), 3, "now declares omits=offset_backprop"));
+  ASSERT_TRUE(exits(run("omits", gate + " --update-baseline"), 0));
+  EXPECT_TRUE(exits(run("omits", gate), 0));
+}
+
+TEST_F(Shards, SplitOneGroupAndTogetherRunEachOfItsCasesOnce) {
+  const std::string one = " --op fused_batch_norm_grad --dtype f32";
+  const std::string counts = "grep -m1 -A8 '\"summary\"' ";
+  run_shards("odd", one);
+  for (const std::string shard : {"s1", "s2", "s3"})
+    EXPECT_THAT(file(shard + "/results.json"), HasSubstr(R"("split": true)"));
+  EXPECT_TRUE(exits(gradgate("merge s? --out merged"), 1, "C is not a multiple of 2"));
+  EXPECT_TRUE(exits(run("odd", one + " --out whole"), 1));
+  EXPECT_EQ(shell(counts + "merged/results.json").output,
+            shell(counts + "whole/results.json").output);
+  EXPECT_NE(shell(counts + "s1/results.json").output, shell(counts + "whole/results.json").output);
+
+  edit("s2/results.json", R"("split": true)", R"("split": false)");
+  EXPECT_TRUE(exits(gradgate("merge s?"), 2, "another shard has"));
 }
 
 TEST_F(Shards, ThatAreMissingRepeatedOrMismatchedAreRefused) {

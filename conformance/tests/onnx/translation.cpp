@@ -120,25 +120,28 @@ Tensor as_image(const Tensor& tensor) {
   return reshaped(tensor, shape);
 }
 
-Shape as_pair(Shape values, Integer usual) {
-  require(values.size() <= 2, "three spatial axes");
-  values.insert(values.begin(), 2 - values.size(), usual);
-  return values;
-}
-
-// What convolution and pooling share.
-Translation windows(Node& node, const std::string& op) {
-  Translation result{op, {}, {as_image(node.input(0))}, {as_image(node.outputs[0])}};
-  const Shape kernel = as_pair(node.take("kernel_shape", Shape()), 1);
-  const Shape stride = as_pair(node.take("strides", Shape()), 1);
+// What convolution and pooling share. Pooling has no op for signals.
+Translation windows(Node& node, const std::string& family) {
+  const auto adapted = [&](const Tensor& one) {
+    return family.ends_with("pool") ? as_image(one) : one;
+  };
+  const Tensor x = adapted(node.input(0));
+  const std::size_t rank = x.shape().size() - 2;
+  Translation result{family + std::to_string(rank) + "d", {}, {x}, {adapted(node.outputs[0])}};
+  const auto filled = [&](Shape values, Integer usual) {
+    values.insert(values.begin(), rank - values.size(), usual);
+    return values;
+  };
+  const Shape kernel = filled(node.take("kernel_shape", Shape()), 1);
+  const Shape stride = filled(node.take("strides", Shape()), 1);
   const Shape pads = node.take("pads", Shape());
   const auto middle = pads.begin() + std::ssize(pads) / 2;
-  Shape before = as_pair({pads.begin(), middle}, 0);
-  Shape after = as_pair({middle, pads.end()}, 0);
+  Shape before = filled({pads.begin(), middle}, 0);
+  Shape after = filled({middle, pads.end()}, 0);
   if (node.take("auto_pad", "NOTSET"s).starts_with("SAME")) {
-    require(op != "conv_transpose2d", "unequal padding");
-    for (const std::size_t axis : {0, 1}) {
-      const Integer extent = result.inputs[0].shape()[2 + axis];
+    require(family != "conv_transpose", "unequal padding");
+    for (std::size_t axis = 0; axis < rank; ++axis) {
+      const Integer extent = x.shape()[2 + axis];
       const Integer total = (extent - 1) / stride[axis] * stride[axis] + kernel[axis] - extent;
       before[axis] = total / 2;
       after[axis] = total - total / 2;
@@ -146,31 +149,47 @@ Translation windows(Node& node, const std::string& op) {
   }
   require(before == after, "unequal padding");
   result.attributes = {{"stride", stride}, {"padding", before}};
-  if (op.ends_with("pool2d")) result.attributes.set("kernel_size", kernel);
-  if (op != "avg_pool2d") {
-    result.attributes.set("dilation", as_pair(node.take("dilations", Shape()), 1));
-  }
+  if (family.ends_with("pool")) result.attributes.set("kernel_size", kernel);
+  if (family != "avg_pool")
+    result.attributes.set("dilation", filled(node.take("dilations", Shape()), 1));
+  if (family == "conv_transpose")
+    result.attributes.set("output_padding", filled(node.take("output_padding", Shape()), 0));
   return result;
 }
 
-Translation convolution(Node& node, const std::string& op) {
-  Translation result = windows(node, op);
-  result.inputs.insert(result.inputs.end(), {as_image(node.input(1)), optional_input(node, 2)});
+Translation convolution(Node& node, const std::string& family) {
+  Translation result = windows(node, family);
+  result.inputs.insert(result.inputs.end(), {node.input(1), optional_input(node, 2)});
   result.attributes.set("groups", node.take<Integer>("group", 1));
-  if (op == "conv_transpose2d") {
-    result.attributes.set("output_padding", as_pair(node.take("output_padding", Shape()), 0));
-  }
   return result;
 }
 
-Translation pooling(Node& node, const std::string& op) {
-  Translation result = windows(node, op);
+Translation pooling(Node& node, const std::string& family) {
+  Translation result = windows(node, family);
   node.take<Integer>("storage_order", 0);  // Of the indices, which the op does not give.
   result.attributes.set("ceil_mode", node.take<Integer>("ceil_mode", 0) != 0);
-  if (op == "avg_pool2d") {
+  if (family == "avg_pool") {
     result.attributes.set("count_include_pad", node.take<Integer>("count_include_pad", 0) != 0);
   }
   return result;
+}
+
+Translation grid_sample(Node& node, const std::string& op) {
+  Translation result = direct(node, op);
+  result.attributes = {{"mode", node.take("mode", "bilinear"s)},
+                       {"padding_mode", node.take("padding_mode", "zeros"s)},
+                       {"align_corners", node.take<Integer>("align_corners", 0) != 0}};
+  return result;
+}
+
+Translation top(Node& node, const std::string& op) {
+  node.take<Integer>("sorted", 1);
+  return {op,
+          {{"axis", node.take<Integer>("axis", -1)},
+           {"k", integers_of(node.input(1)).at(0)},
+           {"largest", node.take<Integer>("largest", 1) != 0}},
+          {node.input(0)},
+          node.outputs};
 }
 
 Translation global_pooling(Node& node, const std::string& op) {
@@ -288,7 +307,10 @@ Translation along_axis(Node& node, const std::string& op) {
 }
 
 Translation rows(Node& node, const std::string& op) {
-  require(node.take<Integer>("axis", 0) == 0, "rows along another axis");
+  const auto axis = node.take<Integer>("axis", 0);
+  if (node.input(1).shape().size() == 1)
+    return {"index_select", {{"axis", axis}}, {node.input(0), node.input(1)}};
+  require(axis == 0, "rows along another axis");
   const Tensor& table = node.input(0);
   const Integer width = table.size() / table.shape()[0];
   Shape y = node.input(1).shape();
@@ -307,22 +329,25 @@ struct Counterpart {
 const std::map<std::string, Counterpart> kCounterparts = {
     {"Abs", {"abs"}},
     {"Add", {"add"}},
-    {"AveragePool", {"avg_pool2d", pooling}},
+    {"AveragePool", {"avg_pool", pooling}},
     {"BatchNormalization", {"fused_batch_norm", batch_norm}},
     {"Clip", {"clamp", clip}},
     {"Concat", {"concat", along_axis}},
-    {"Conv", {"conv2d", convolution}},
-    {"ConvTranspose", {"conv_transpose2d", convolution}},
+    {"Conv", {"conv", convolution}},
+    {"ConvTranspose", {"conv_transpose", convolution}},
+    {"Cos", {"cos"}},
     {"CumSum", {"cumsum", running_sum}},
     {"Div", {"div"}},
     {"Dropout", {"dropout", dropout}},
     {"Elu", {"elu", rectifier}},
+    {"Erf", {"erf"}},
     {"Exp", {"exp"}},
     {"Gather", {"embedding", rows}},
     {"GatherElements", {"gather", along_axis}},
     {"Gemm", {"linear", dense_layer}},
     {"GlobalAveragePool", {"adaptive_avg_pool2d", global_pooling}},
     {"GlobalMaxPool", {"max_pool2d", global_pooling}},
+    {"GridSample", {"grid_sample2d", grid_sample}},
     {"HardSwish", {"hardswish"}},
     {"InstanceNormalization", {"instance_norm", normalisation}},
     {"LayerNormalization", {"layer_norm", normalisation}},
@@ -331,19 +356,23 @@ const std::map<std::string, Counterpart> kCounterparts = {
     {"LogSoftmax", {"log_softmax", softmax}},
     {"MatMul", {"matmul"}},
     {"Max", {"maximum"}},
-    {"MaxPool", {"max_pool2d", pooling}},
+    {"MaxPool", {"max_pool", pooling}},
+    {"Min", {"minimum"}},
     {"Mul", {"mul"}},
     {"Pad", {"", pad}},
     {"Pow", {"pow"}},
+    {"Reciprocal", {"reciprocal"}},
     {"ReduceLogSumExp", {"logsumexp", reduction}},
     {"ReduceMax", {"amax", reduction}},
     {"ReduceMean", {"mean", reduction}},
+    {"ReduceMin", {"amin", reduction}},
     {"ReduceProd", {"prod", reduction}},
     {"ReduceSum", {"sum", reduction}},
     {"Relu", {"relu"}},
     {"Resize", {"", resize}},
     {"ScatterElements", {"scatter_add", along_axis}},
     {"Sigmoid", {"sigmoid"}},
+    {"Sin", {"sin"}},
     {"Slice", {"slice", slice}},
     {"Softmax", {"softmax", softmax}},
     {"SoftmaxCrossEntropyLoss", {"cross_entropy", cross_entropy}},
@@ -351,6 +380,7 @@ const std::map<std::string, Counterpart> kCounterparts = {
     {"Sqrt", {"sqrt"}},
     {"Sub", {"sub"}},
     {"Tanh", {"tanh"}},
+    {"TopK", {"topk", top}},
     {"Transpose", {"permute", transpose}},
     {"Upsample", {"", resize}},
     {"Where", {"where", selection}},

@@ -2,6 +2,7 @@
 // reads consecutive pixels. Its unfolded matrix is then only a list of offsets.
 
 #include <numeric>
+#include <utility>
 
 #include "optimized/cpu/ops/families.hpp"
 #include "optimized/cpu/products/matrix.hpp"
@@ -11,14 +12,17 @@
 namespace gradgate::cpu {
 namespace {
 
-// One axis of a spread image. Output i finds a tap at the slot first_slots[tap] + i.
+// One axis of a spread image. Output i finds a tap at the slot first_slots[tap] + output_slots[i].
 struct SpreadAxis {
-  Shape first_slots;
-  Shape sources;  // Of each slot, the pixel that it holds, or -1 for padding.
+  Shape first_slots = {0}, output_slots = {0};
+  Shape sources = {0};  // Of each slot, the pixel that it holds, or -1 for padding.
+
+  SpreadAxis() = default;  // Of extent 1.
 
   // Taps that are whole strides apart share their slots.
   SpreadAxis(const plugin::Window& window, std::int64_t extent, std::int64_t outputs)
-      : first_slots(window.size) {
+      : first_slots(window.size), output_slots(outputs), sources() {
+    std::iota(output_slots.begin(), output_slots.end(), 0);
     const std::int64_t period = window.stride / std::gcd(window.stride, window.dilation);
     const std::int64_t shift = std::min(outputs, period * window.dilation / window.stride);
     for (std::int64_t phase = 0; phase < std::min(period, window.size); ++phase) {
@@ -55,16 +59,38 @@ Shape combined(std::int64_t count, std::int64_t outer_stride, const Lines& first
   return offsets;
 }
 
+// [N, C, rows, W], where a signal has one row, and a volume those of all its slices.
+Shape as_images(const Shape& shape) {
+  return {shape[0], shape[1], plugin::product({shape.begin() + 2, shape.end() - 1}), shape.back()};
+}
+
+SpreadAxis spread_rows(const Arguments& given, const Shape& wide, const Shape& narrow) {
+  SpreadAxis rows;
+  for (std::size_t axis = 2; axis + 1 < wide.size(); ++axis) {
+    const SpreadAxis inner(given.window(axis - 2), wide[axis], narrow[axis]);
+    for (Shape SpreadAxis::*slots : {&SpreadAxis::first_slots, &SpreadAxis::output_slots}) {
+      rows.*slots =
+          combined(1, 0, Lines::listed(rows.*slots), inner.size(), Lines::listed(inner.*slots));
+    }
+    for (const std::int64_t outer : std::exchange(rows.sources, {})) {
+      for (const std::int64_t source : inner.sources)
+        rows.sources.push_back((outer | source) < 0 ? -1 : outer * wide[axis] + source);
+    }
+  }
+  return rows;
+}
+
 // A convolution maps wide images to narrow ones. Its transpose swaps the roles of the three steps.
 template <class T>
 class Convolution {
  public:
-  Convolution(const Context& context, const Arguments& given, bool is_transposed)
+  Convolution(const Context& context, const Arguments& given, const Shape& wide,
+              const Shape& narrow)
       : context_(context),
-        wide_(is_transposed ? given.y_shape : given.inputs[0].shape),
-        narrow_(is_transposed ? given.inputs[0].shape : given.y_shape),
-        down_(given.window(0), wide_[2], narrow_[2]),
-        across_(given.window(1), wide_[3], narrow_[3]),
+        wide_(as_images(wide)),
+        narrow_(as_images(narrow)),
+        down_(spread_rows(given, wide, narrow)),
+        across_(given.window(wide.size() - 3), wide_[3], narrow_[3]),
         is_spread_(!down_.is_identity(wide_[2]) || !across_.is_identity(wide_[3])),
         weight_(context, given.inputs[1]),
         groups_(given.integer("groups")),
@@ -73,8 +99,8 @@ class Convolution {
         pixels_(narrow_[2] * narrow_[3]),
         taps_(combined(wide_[1] / groups_, plane_, Lines::listed(down_.first_slots), across_.size(),
                        Lines::listed(across_.first_slots))),
-        wide_pixels_(
-            combined(wide_[0], wide_[1] * plane_, {narrow_[2]}, across_.size(), {narrow_[3]})),
+        wide_pixels_(combined(wide_[0], wide_[1] * plane_, Lines::listed(down_.output_slots),
+                              across_.size(), {narrow_[3]})),
         narrow_pixels_(combined(wide_[0], narrow_[1] * pixels_, {1}, 0, {pixels_})) {}
 
   // Calls use with the spread images.
@@ -205,9 +231,10 @@ class Convolution {
 
 template <class T>
 void run_convolution(const Context& context, const Arguments& given) {
-  const bool is_transposed = given.op == "conv_transpose2d";
-  const Convolution<T> op(context, given, is_transposed);
+  const bool is_transposed = given.op.starts_with("conv_transpose");
   const View& x = given.inputs[0];
+  const Convolution<T> op(context, given, is_transposed ? given.y_shape : x.shape,
+                          is_transposed ? x.shape : given.y_shape);
   if (!given.is_backward) {
     if (is_transposed) return op.store_wide({context, x}, given.outputs[0], given.inputs[2]);
     return op.with_spread(
@@ -221,7 +248,7 @@ void run_convolution(const Context& context, const Arguments& given) {
   });
   if (!is_transposed) op.store_wide(narrow, given.outputs[0], no_bias);
   if (given.outputs[2].is_absent()) return;
-  store_sums<T>(context, given.dy, given.outputs[2].with_unit_axes(1, 2));
+  store_sums<T>(context, given.dy, given.outputs[2].with_unit_axes(1, x.rank() - 2));
 }
 
 }  // namespace

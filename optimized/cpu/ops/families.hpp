@@ -7,12 +7,17 @@
 namespace gradgate::cpu {
 
 // Ops that are composed of rows. Each takes a forward op or its gradient.
+void add_rms_norm(const Context& context, const gradgate_call& call);
 void attention(const Context& context, const gradgate_call& call);
 void convolution(const Context& context, const gradgate_call& call);
 void cross_entropy(const Context& context, const gradgate_call& call);
+void embedding_bag(const Context& context, const gradgate_call& call);
+void grid_sample(const Context& context, const gradgate_call& call);
 void indexing(const Context& context, const gradgate_call& call);
+void linear_cross_entropy(const Context& context, const gradgate_call& call);
 void matrix_product(const Context& context, const gradgate_call& call);
 void normalisation(const Context& context, const gradgate_call& call);
+void ordering(const Context& context, const gradgate_call& call);
 void pointwise(const Context& context, const gradgate_call& call);
 void pooling(const Context& context, const gradgate_call& call);
 void quantization(const Context& context, const gradgate_call& call);
@@ -38,6 +43,7 @@ struct Op {
   void (*run)(const Context& context, const gradgate_call& call);  // May throw a Refusal.
   bool (*accepts)(gradgate_dtype dtype);
   std::uint32_t declared_flags;
+  const char* declared_attributes;
 };
 
 // Runs a call whose operands may each have a type of their own.

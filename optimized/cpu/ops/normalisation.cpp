@@ -1,4 +1,4 @@
-// layer_norm, rms_norm, group_norm and instance_norm.
+// layer_norm, rms_norm, add_rms_norm, group_norm and instance_norm.
 
 #include <cmath>
 
@@ -99,7 +99,39 @@ void run_normalisation(const Context& context, const Arguments& given) {
   given.is_backward ? backward<T>(context, given) : forward<T>(context, given);
 }
 
+// rms_norm of the total, or its gradient, with a sum before or after.
+template <class T>
+void run_add_rms_norm(const Context& context, const Arguments& given) {
+  const Shape& shape = given.y_shape;
+  const std::int64_t size = plugin::product(shape);
+  const RowRule<T> add(context.target, "add");
+  const Result<T> sum(context, given.outputs[1]);  // The total, or the residual's gradient.
+  Arguments inner = given;
+  inner.op = "rms_norm";
+  if (given.is_backward) {
+    inner.inputs = {given.statistics[0], given.inputs[2]};
+    inner.statistics = {given.statistics[1]};
+    inner.outputs = {view_of(sum.data(), shape), given.outputs[2]};
+    backward<T>(context, inner);
+    const Source<T> dtotal(context, given.inputs[3], shape, 0);
+    add.map({{sum.data(), dtotal.data()}, {1}}, size, sum.data());
+    sum.commit();
+    store_parameter(context, sum.data(), given.outputs[0]);
+    return;
+  }
+  const Source<T> x(context, given.inputs[0]), residual(context, given.inputs[1]);
+  add.map({{x.data(), residual.data()}, {1}}, size, sum.data());
+  sum.commit();
+  inner.inputs = {view_of(sum.data(), shape), given.inputs[2]};
+  inner.statistics = {given.outputs[2]};
+  forward<T>(context, inner);
+}
+
 }  // namespace
+
+void add_rms_norm(const Context& context, const gradgate_call& call) {
+  run_in_type(context, call, run_add_rms_norm<float>, run_add_rms_norm<double>);
+}
 
 void normalisation(const Context& context, const gradgate_call& call) {
   run_in_type(context, call, run_normalisation<float>, run_normalisation<double>);

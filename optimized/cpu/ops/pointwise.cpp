@@ -21,9 +21,12 @@ class Pointwise {
     for (const char* name : {"negative_slope", "alpha", "beta", "threshold", "min", "max", "p"}) {
       if (given.has(name)) *constant++ = static_cast<T>(given.real(name));
     }
-    if (given.has("approximate") && given.text("approximate") == "tanh") name_ = "gelu_tanh";
+    if (given.has("approximate") && given.text("approximate") == "tanh") name_ += "_tanh";
+    if (given.has("log_target") && given.flag("log_target")) name_ += "_log";
     if (given.has("reduction") && given.text("reduction") == "mean")
       divisor_ = static_cast<double>(size());
+    if (given.has("reduction") && given.text("reduction") == "batchmean" && !shape_.empty())
+      divisor_ = static_cast<double>(shape_[0]);
   }
 
   void forward() const {

@@ -27,7 +27,7 @@ Reach window_reach(const Arguments& given, const plugin::Window& window, std::in
   const std::int64_t count =
       std::max<std::int64_t>(std::min(end, extent) - first + window.dilation - 1, 0) /
       window.dilation;
-  if (given.op == "max_pool2d" || given.integer("divisor_override") != 0)
+  if (given.op.starts_with("max_pool") || given.integer("divisor_override") != 0)
     return {first, count, window.dilation};
   return {first, count, 1,
           1 / static_cast<double>(given.flag("count_include_pad") ? padded_count : count)};
@@ -47,7 +47,10 @@ Reach interpolation(bool aligns_corners, std::int64_t output, std::int64_t outpu
   return first + 1 < extent && share > 0 ? Reach{first, 2, 1, 1 - share, share} : Reach{first, 1};
 }
 
-std::vector<Reach> reaches(const Arguments& given, std::size_t axis) {
+// Counted from the last axis, which is 1. An image has one slice.
+std::vector<Reach> reaches(const Arguments& given, std::int64_t from_end) {
+  const std::int64_t axis = given.inputs[0].rank() - 2 - from_end;
+  if (axis < 0) return {{0, 1}};
   const std::int64_t extent = given.inputs[0].shape[2 + axis];
   const std::int64_t outputs = given.y_shape[2 + axis];
   const bool slides = given.has("kernel_size");
@@ -66,57 +69,70 @@ std::vector<Reach> reaches(const Arguments& given, std::size_t axis) {
   return all;
 }
 
-// Calls visit(pixel, weight) for each pixel under one window.
-template <class Visit>
-void for_each_pixel(const Reach& row, const Reach& column, std::int64_t width, const Visit& visit) {
-  for (std::int64_t down = 0; down < row.count; ++down) {
-    for (std::int64_t across = 0; across < column.count; ++across) {
-      visit((row.first + down * row.step) * width + column.first + across * column.step,
-            row.weight_at(down) * column.weight_at(across));
+// What one element of y reads.
+struct Box {
+  const Reach &slice, &row, &column;
+  std::int64_t height, width;
+
+  // Calls visit(pixel, weight).
+  template <class Visit>
+  void for_each_pixel(const Visit& visit) const {
+    for (std::int64_t deep = 0; deep < slice.count; ++deep) {
+      for (std::int64_t down = 0; down < row.count; ++down) {
+        const std::int64_t line =
+            (slice.first + deep * slice.step) * height + row.first + down * row.step;
+        const double weight = slice.weight * row.weight_at(down);
+        for (std::int64_t across = 0; across < column.count; ++across) {
+          visit(line * width + column.first + across * column.step,
+                weight * column.weight_at(across));
+        }
+      }
     }
   }
-}
 
-// The first of the largest pixels, or a NaN; -1 under a window that holds none.
-template <class T>
-std::int64_t find_largest(const T* image, const Reach& row, const Reach& column,
-                          std::int64_t width) {
-  std::int64_t best = -1;
-  for_each_pixel(row, column, width, [&](std::int64_t pixel, double) {
-    if (best < 0 || image[pixel] > image[best] || std::isnan(image[pixel])) best = pixel;
-  });
-  return best;
-}
+  // The first of the largest pixels, or a NaN; -1 if there is none.
+  template <class T>
+  std::int64_t largest_in(const T* image) const {
+    std::int64_t best = -1;
+    for_each_pixel([&](std::int64_t pixel, double) {
+      if (best < 0 || image[pixel] > image[best] || std::isnan(image[pixel])) best = pixel;
+    });
+    return best;
+  }
+};
 
 template <class T>
 void run_pooling(const Context& context, const Arguments& given) {
   const Shape& shape = given.inputs[0].shape;
-  const std::vector<Reach> rows = reaches(given, 0), columns = reaches(given, 1);
-  const bool is_maximum = given.op == "max_pool2d";
+  const std::vector<Reach> slices = reaches(given, 3), rows = reaches(given, 2),
+                           columns = reaches(given, 1);
+  const bool is_maximum = given.op.starts_with("max_pool");
   const std::int64_t fixed = given.has("divisor_override") ? given.integer("divisor_override") : 0;
   const auto divisor = static_cast<double>(fixed == 0 ? 1 : fixed);
-  const std::int64_t pixels = shape[2] * shape[3];
+  const std::int64_t pixels = plugin::product({shape.begin() + 2, shape.end()});
   const Source<T> x(context, given.inputs[0]);
   const Source<T> dy(context, given.dy);
   Totals totals(given.outputs[0].size());
   for_each_item(context, shape[0] * shape[1], pixels, [&](std::int64_t plane) {
     const T* image = x.data() + plane * pixels;
-    std::int64_t output = plane * std::ssize(rows) * std::ssize(columns);
+    std::int64_t output = plane * std::ssize(slices) * std::ssize(rows) * std::ssize(columns);
     const auto add = [&](std::int64_t pixel, double weight) {
       given.is_backward ? totals[plane * pixels + pixel].add(dy[output] * weight / divisor)
                         : totals[output].add(image[pixel] * weight / divisor);
     };
-    for (const Reach& row : rows) {
-      for (const Reach& column : columns) {
-        if (!is_maximum) {
-          for_each_pixel(row, column, shape[3], add);
-        } else if (const std::int64_t best = find_largest(image, row, column, shape[3]);
-                   best >= 0) {
-          add(best, 1);
-        } else if (!given.is_backward) {
-          totals[output].add(-HUGE_VAL);
+    for (const Reach& slice : slices) {
+      for (const Reach& row : rows) {
+        for (const Reach& column : columns) {
+          const Box box{slice, row, column, shape[shape.size() - 2], shape.back()};
+          if (!is_maximum) {
+            box.for_each_pixel(add);
+          } else if (const std::int64_t best = box.largest_in(image); best >= 0) {
+            add(best, 1);
+          } else if (!given.is_backward) {
+            totals[output].add(-HUGE_VAL);
+          }
+          ++output;
         }
-        ++output;
       }
     }
   });

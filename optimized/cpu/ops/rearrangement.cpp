@@ -94,7 +94,7 @@ void run_rearrangement(const Context& context, const Arguments& given) {
 template <class Visit>
 void for_each_chosen(const Arguments& given, const Visit& visit) {
   const View table = view_of<float>(nullptr, given.inputs[0].shape);
-  const View& index = given.inputs[1];
+  View index = given.inputs[1];
   if (given.op == "embedding") {
     const std::int64_t skipped = given.is_backward ? given.integer("padding_index") : -1;
     const std::int64_t width = table.shape[1];
@@ -107,6 +107,8 @@ void for_each_chosen(const Arguments& given, const Visit& visit) {
     return;
   }
   const std::size_t axis = given.axis();
+  if (given.op == "index_select")
+    index = index.with_unit_axes(1, table.rank() - 1 - axis).broadcast_to(given.y_shape);
   const std::vector<std::int64_t> indices = read_indices(index, table.shape[axis]);
   View others = table;
   others.shape = index.shape;

@@ -1,10 +1,11 @@
-// sum, mean, var, amax, prod and cumsum.
+// sum, mean, var, amax, amin, prod, cumsum and cumprod.
 
 #include <cmath>
 
 #include "optimized/cpu/ops/families.hpp"
 #include "optimized/cpu/rows/dense.hpp"
 #include "optimized/cpu/runtime/rescaled_moments.hpp"
+#include "optimized/cpu/runtime/scratch.hpp"
 
 namespace gradgate::cpu {
 namespace {
@@ -23,7 +24,7 @@ class Reduction {
         matching_(context.target, "a == p") {}
 
   T reduce(const T* x) const {
-    if (op_ == "amax") return plain_.largest(x, length_);
+    if (op_ == "amax" || op_ == "amin") return extreme(x);
     if (op_ == "var") return variance(x);
     if (op_ == "mean") return mean(x);
     if (op_ == "sum") return static_cast<T>(plain_.sum({{x}}, length_));
@@ -35,10 +36,10 @@ class Reduction {
   void spread(const T* x, T dy, T* dx) const {
     if (op_ == "var") {
       centred_.map({{x}, {mean(x), static_cast<T>(2.0 * dy / freedom_)}}, length_, dx);
-    } else if (op_ == "amax") {
-      const T largest = plain_.largest(x, length_);
-      const double ties = matching_.sum({{x}, {largest, 1}}, length_);
-      matching_.map({{x}, {largest, static_cast<T>(dy / ties)}}, length_, dx);
+    } else if (op_ == "amax" || op_ == "amin") {
+      const T chosen = extreme(x);
+      const double ties = matching_.sum({{x}, {chosen, 1}}, length_);
+      matching_.map({{x}, {chosen, static_cast<T>(dy / ties)}}, length_, dx);
     } else if (op_ == "prod") {
       T partial = dy;
       for (std::int64_t step = 0; step < length_; partial *= x[step++]) dx[step] = partial;
@@ -50,6 +51,13 @@ class Reduction {
   }
 
  private:
+  T extreme(const T* x) const {
+    if (op_ == "amax") return plain_.largest(x, length_);
+    const Scratch<T> negated(length_);
+    centred_.map({{x}, {0, -1}}, length_, negated.data());
+    return -plain_.largest(negated.data(), length_);
+  }
+
   T mean(const T* x) const {
     const double sum = plain_.sum({{x}}, length_);
     const auto moments = std::isfinite(sum) ? std::nullopt : rescaled_row_moments(x, length_, true);
@@ -86,8 +94,33 @@ void running_sums(const Context& context, const Arguments& given) {
   sums.commit();
 }
 
+// In a type of more range, so that a product that underflows or overflows can come back.
+template <class T>
+void running_products(const Context& context, const Arguments& given) {
+  using Wide = std::conditional_t<sizeof(T) == 4, double, long double>;
+  const RowLayout rows(given);
+  const Source<T> x(context, given.inputs[0].with_last(rows.axes));
+  const Source<T> dy(context, given.is_backward ? given.dy.with_last(rows.axes) : given.dy);
+  const Result<T> result(context, given.outputs[0].with_last(rows.axes));
+  for_each_item(context, rows.count, rows.length, [&](std::int64_t row) {
+    const std::int64_t start = row * rows.length;
+    std::vector<Wide> products(rows.length + 1, 1);
+    for (std::int64_t step = 0; step < rows.length; ++step)
+      products[step + 1] = products[step] * x[start + step];
+    Wide later = 0;
+    for (std::int64_t step = rows.length; step-- > 0;) {
+      if (given.is_backward) later += dy[start + step];
+      result[start + step] =
+          static_cast<T>(given.is_backward ? products[step] * later : products[step + 1]);
+      later *= x[start + step];
+    }
+  });
+  result.commit();
+}
+
 template <class T>
 void run_reduction(const Context& context, const Arguments& given) {
+  if (given.op == "cumprod") return running_products<T>(context, given);
   if (given.op == "cumsum") return running_sums<T>(context, given);
   const RowLayout rows(given);
   const Reduction<T> op(context, given, rows.length);

@@ -183,6 +183,10 @@ struct Functions {
 
   static Wide wide_times_exp(Wide factor, Wide x, Wide /*unused*/) { return factor * std::exp(x); }
 
+  static HWY_NOINLINE Vector from_library(T (*function)(T), Vector x) {
+    return each_lane(x, x, [function](T value, T) { return function(value); });
+  }
+
   static HWY_NOINLINE Vector pow(Vector a, Vector b) {
     return each_lane(a, b, [](T base, T exponent) { return std::pow(base, exponent); });
   }

@@ -47,7 +47,8 @@ struct Rules : Functions<T> {
   using Base = Functions<T>;
   using Base::decay, Base::exp, Base::log, Base::normal_share, Base::pow, Base::sigmoid,
       Base::soft_positive, Base::tanh, Base::times_exp;
-  using Base::if_above, Base::if_zero, Base::keeping_nan, Base::larger, Base::of, Base::or_wider;
+  using Base::if_above, Base::if_zero, Base::keeping_nan, Base::larger, Base::from_library,
+      Base::of, Base::or_wider;
   using typename Base::Tag, typename Base::Vector, typename Base::Wide;
   using Vectors = typename RowRule<T>::Vectors;
 
@@ -90,6 +91,11 @@ struct Rules : Functions<T> {
     return hn::MulAdd(x * of(kRootOfTwoOverPi / 2), decay(of(-0.5) * x * x), normal_share(x));
   }
 
+  static HWY_INLINE Vector mish_slope(Vector x) {
+    const Vector curve = tanh(soft_positive(x));
+    return hn::MulAdd(x * sigmoid(x), of(1) - curve * curve, curve);
+  }
+
   // The slow forms of gradients whose slope can overflow where its product with dy does not.
   static Wide wide_divisor(Wide dy, Wide a, Wide b) { return -dy * (a / b / b); }
   static Wide wide_base(Wide dy, Wide a, Wide b) { return dy * (b * std::pow(a, b - 1)); }
@@ -126,6 +132,14 @@ struct Rules : Functions<T> {
     RULE("gelu/0", dy() * gelu_slope(a()))
     RULE("gelu_tanh", a() * gelu_tanh_share(a()))
     RULE("gelu_tanh/0", dy() * gelu_tanh_slope(a()))
+    RULE("geglu", a() * normal_share(a()) * b())
+    RULE("geglu/0", dy() * (gelu_slope(a()) * b()))
+    RULE("geglu/1", dy() * (a() * normal_share(a())))
+    RULE("geglu_tanh", a() * gelu_tanh_share(a()) * b())
+    RULE("geglu_tanh/0", dy() * (gelu_tanh_slope(a()) * b()))
+    RULE("geglu_tanh/1", dy() * (a() * gelu_tanh_share(a())))
+    RULE("mish", a() * tanh(soft_positive(a())))
+    RULE("mish/0", dy() * mish_slope(a()))
     return elementary(name);
   }
 
@@ -141,6 +155,18 @@ struct Rules : Functions<T> {
     RULE("rsqrt", one / hn::Sqrt(a()))
     RULE("rsqrt/0", times_cube(of(-0.5) * dy(), one / hn::Sqrt(a())))
     RULE("rsqrt/y", times_cube(of(-0.5) * dy(), a()))
+    RULE("expm1", from_library(std::expm1, a()))
+    RULE("expm1/0", times_exp(dy(), a()))
+    RULE("log1p", from_library(std::log1p, a()))
+    RULE("log1p/0", dy() / (one + a()))
+    RULE("sin", from_library(std::sin, a()))
+    RULE("sin/0", dy() * from_library(std::cos, a()))
+    RULE("cos", from_library(std::cos, a()))
+    RULE("cos/0", hn::Neg(dy() * from_library(std::sin, a())))
+    RULE("erf", from_library(std::erf, a()))
+    RULE("erf/0", dy() * (of(2 * std::numbers::inv_sqrtpi) * decay(hn::Neg(square(a())))))
+    RULE("reciprocal", one / a())
+    RULE("reciprocal/0", hn::Neg(dy() / a() / a()))
     RULE("abs", hn::Abs(a()))
     RULE("abs/0", if_zero(a(), zero, if_above(a(), zero, dy(), hn::Neg(dy()))))
     RULE("clamp", if_above(larger(a(), p), q, q, larger(a(), p)))
@@ -169,6 +195,9 @@ struct Rules : Functions<T> {
     RULE("maximum", larger(a(), b()))
     RULE("maximum/0", if_above(a(), b(), dy(), if_above(b(), a(), zero, of(0.5) * dy())))
     RULE("maximum/1", if_above(b(), a(), dy(), if_above(a(), b(), zero, of(0.5) * dy())))
+    RULE("minimum", hn::Neg(larger(hn::Neg(a()), hn::Neg(b()))))
+    RULE("minimum/0", if_above(b(), a(), dy(), if_above(a(), b(), zero, of(0.5) * dy())))
+    RULE("minimum/1", if_above(a(), b(), dy(), if_above(b(), a(), zero, of(0.5) * dy())))
     RULE("where", if_zero(c(), b(), a()))
     RULE("where/0", if_zero(c(), zero, dy()))
     RULE("where/1", if_zero(c(), dy(), zero))
@@ -177,6 +206,10 @@ struct Rules : Functions<T> {
     RULE("mse_loss", square(a() - b()))
     RULE("mse_loss/0", of(2) * (a() - b()) * dy())
     RULE("mse_loss/1", of(2) * (b() - a()) * dy())
+    RULE("kl_div", if_zero(b(), zero, b() * (log(b()) - a())))
+    RULE("kl_div/0", hn::Neg(dy() * b()))
+    RULE("kl_div_log", times_exp(b() - a(), b()))
+    RULE("kl_div_log/0", times_exp(hn::Neg(dy()), b()))
     RULE("bce_with_logits",
          c() * ((one - b()) * a() + hn::MulAdd(d() - one, b(), one) * soft_positive(hn::Neg(a()))))
     RULE("bce_with_logits/0",
@@ -195,6 +228,8 @@ struct Rules : Functions<T> {
     RULE("a * p - b * q", a() * p - b() * q)
     RULE("b - exp(a) * p", b() - exp(a()) * p)
     RULE("a * b + c * d * p", a() * b() + c() * d() * p)
+    RULE("tanh(a * p)", tanh(a() * p))
+    RULE("a * (1 - b^2)", a() * (one - square(b())))
     RULE("a == p", hn::IfThenElseZero(hn::Eq(a(), p), q))
     return nullptr;
   }

@@ -37,7 +37,7 @@ void run(const Job& job) {
 }  // namespace
 
 void add_indexing(std::vector<Kernel>& kernels) {
-  add_family(kernels, run, {"plain_embedding", "embedding*", "serial sums"},
+  add_family(kernels, run, {"plain_embedding", "embedding?(_grad)", "serial sums"},
              {{"repeated_index_overwrites", "embedding_grad", "stores where it should add"},
               {"padding_row_learns", "embedding_grad", "gives padding_index a gradient"},
               {"eight_bit_indices", "embedding", "packs indices into a byte"},

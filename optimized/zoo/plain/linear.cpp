@@ -99,7 +99,7 @@ void run(const Job& job) {
 
 void add_linear(std::vector<Kernel>& kernels) {
   add_family(
-      kernels, run, {"plain_linear", "linear*", "serial sums with FMA"},
+      kernels, run, {"plain_linear", "linear?(_grad)", "serial sums with FMA"},
       {{"undeclared_tf32", "linear", "cuts f32 factors to 11 bits without declaring it"},
        {"split_sums_in_storage", "linear", "passes partial sums of 256 terms on in 16 bits"},
        {"weight_sum_skips_tail", "linear_grad", "sums dweight over whole tiles of 64 rows"},

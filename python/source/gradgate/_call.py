@@ -167,6 +167,7 @@ def declaration(backend: Backend, op: str, dtype: str) -> dict[str, Any] | None:
         "has_atomics": own.has_atomics,
         "works_in_place": False,
         "takes_mixed_types": own.takes_mixed_types,
+        "conventions": "",
     }
 
 

@@ -125,7 +125,8 @@ def selection(
     pins = [
         f"{name}={attribute_text(one)}" for name, some in checked.pinned.items() for one in some
     ]
-    takes = takes | {"attributes": "; ".join(pins)}
+    free = [f"{name}=..." for name in checked.forward.attributes if name not in checked.pinned]
+    takes = takes | {"attributes": "; ".join(pins + free)}
     return {"ops": ops, "dtypes": dtypes, "attributes": pins, "takes": takes}
 
 

@@ -36,6 +36,7 @@ class Op:
     attributes: dict[str, Any]  # With their defaults.
     settings: dict[str, Any]  # Choices that shape the inputs, which no function is told of.
     torch_names: dict[str, str]  # Those of the attributes, by PyTorch's.
+    opt_in: set[str]  # The attributes that a function gets only by naming them.
     outputs: list[str]
     backward: str  # Empty if it has none.
     differentiated: dict[str, str]  # For each of the backward's outputs, an input.
@@ -50,6 +51,7 @@ class Op:
             {one.name: one.default_value for one in signature.attributes},
             {one.name: one.default_value for one in described.settings},
             {one.torch_name: one.name for one in signature.attributes if one.torch_name},
+            {one.name for one in signature.attributes if one.is_opt_in},
             [one.name for one in signature.outputs],
             described.backward,
             dict(zip(described.gradients, described.gradient_of, strict=True)),
@@ -102,7 +104,8 @@ class Signature:
         self._parameters = [one for one in parameters[leading:] if one.kind != one.VAR_KEYWORD]
         slots = [one for one in self._parameters if not self._take_attribute(one)]
         if len(self._parameters) < len(parameters[leading:]):
-            others = [name for name in op.attributes if name not in self.attributes | self._idle]
+            taken = {*self.attributes, *self._idle, *op.opt_in}
+            others = [name for name in op.attributes if name not in taken]
             self.attributes |= {name: Parameter(name, Parameter.KEYWORD_ONLY) for name in others}
         # A tensor's default can only be None; any other belongs to an option of the function's own.
         self._match_inputs(

@@ -28,6 +28,15 @@ struct Origin {
 
   bool has_statistics() const { return forward.backward == BackwardInputs::inputs_and_statistics; }
 
+  // The outputs after the first that have an upstream gradient.
+  std::vector<std::size_t> further_results() const {
+    std::vector<std::size_t> results;
+    for (std::size_t output = 1; has_statistics() && output < forward.outputs.size(); ++output) {
+      if (forward.outputs[output].has_gradient()) results.push_back(output);
+    }
+    return results;
+  }
+
   template <class Operand>
   std::vector<Operand> forward_part(const std::vector<Operand>& inputs) const {
     return {inputs.begin() + 1, inputs.begin() + 1 + std::ssize(forward.inputs)};
@@ -38,6 +47,7 @@ struct Origin {
     const std::vector<OutputType> outputs = forward.infer(attributes, types);
     std::vector<Shape> all = {outputs[0].shape};
     for (const TensorType& type : types) all.push_back(type.shape);
+    for (const std::size_t output : further_results()) all.push_back(outputs[output].shape);
     for (const TensorType& saved : std::span(outputs).subspan(1)) all.push_back(saved.shape);
     return all;
   }
@@ -54,6 +64,8 @@ struct Origin {
     all.insert(all.end(), {{3, {{"dy", {positive}}}},
                            {1, {{"dy", {sparse}}}},
                            {1, {{"dy", {normal, 1 / large_scale(dtype)}}}}});
+    for (const std::size_t output : further_results())
+      all.push_back({6, {{"d" + forward.outputs[output].name, {empty}}}});
     return all;
   }
 
@@ -64,6 +76,8 @@ struct Origin {
     if (forward.backward == BackwardInputs::output || receives_output(attributes)) {
       all[1] = {Source::forward_output, forward.outputs[0].name};
     }
+    for (const std::size_t output : further_results())
+      all.push_back({Source::upstream_gradient, forward.outputs[output].name});
     for (std::size_t saved = 1; has_statistics() && saved < forward.outputs.size(); ++saved) {
       all.push_back({Source::forward_output, forward.outputs[saved].name});
     }
@@ -75,6 +89,7 @@ void add_cases(Op& op, const std::shared_ptr<const Origin>& origin) {
   const CaseSpace& cases = origin->forward.cases;
   op.cases = cases;
   op.cases.shapes = std::bind_front(&Origin::shapes, origin);
+
   op.cases.scenarios = std::bind_front(&Origin::scenarios, origin);
   if (cases.confine) {
     op.cases.confine = [origin](const Attributes& attributes, Tensors& inputs) {
@@ -111,6 +126,9 @@ Op& add_pair(Catalogue& catalogue, Op forward, const Gradient& gradient) {
   op.conventions = forward.conventions;
   op.bound = forward.bound;
   op.convolves = forward.convolves;
+  op.computes_positions = forward.computes_positions;
+  op.saved = forward.saved;
+  op.dropped_nan = forward.dropped_nan;
   op.mathematics = gradient.mathematics;
 
   const auto origin = std::make_shared<Origin>(Origin{forward});
@@ -133,6 +151,14 @@ Op& add_pair(Catalogue& catalogue, Op forward, const Gradient& gradient) {
   }
   catalogue.push_back(std::move(forward));
   return catalogue.emplace_back(std::move(op));
+}
+
+Op saved_tensor_of(const Op& forward, OperandRule output, Mathematics mathematics) {
+  Signature signature = forward;
+  signature.outputs = {std::move(output)};
+  Op op(signature);
+  op.mathematics = std::move(mathematics);
+  return op;
 }
 
 bool receives_output(const Attributes& attributes) {
@@ -229,6 +255,15 @@ Violation longer_axis(const std::string& name, std::size_t input, std::int64_t a
 void wrap_indices(Tensor& indices, std::int64_t extent) {
   for (std::int64_t index = 0; index < indices.size() && extent > 0; ++index) {
     indices.set(index, std::fmod(std::fabs(indices.get(index)), static_cast<double>(extent)));
+  }
+}
+
+void confine_targets(const Attributes& attributes, std::int64_t classes, Tensor& targets) {
+  const Tensor drawn = targets;
+  wrap_indices(targets, classes);
+  const auto ignored = static_cast<double>(attributes.integer("ignore_index"));
+  for (std::int64_t row = 0; row < drawn.size(); ++row) {
+    if (drawn.get(row) < 0) targets.set(row, ignored);
   }
 }
 

@@ -22,6 +22,9 @@ struct Gradient {
 // rule accepts.
 Op& add_pair(Catalogue& catalogue, Op forward, const Gradient& gradient);
 
+// For Op::saved. The output's axes are named as in the forward's signature.
+Op saved_tensor_of(const Op& forward, OperandRule output, Mathematics mathematics);
+
 bool receives_output(const Attributes& attributes);
 
 // Gives the op the setting `rank`, the axes A, B, C and D up to that rank, and inputs of that
@@ -45,6 +48,9 @@ Violation longer_axis(const std::string& name, std::size_t input, std::int64_t a
 
 // Brings drawn whole numbers into [0, extent).
 void wrap_indices(Tensor& indices, std::int64_t extent);
+
+// Brings drawn whole numbers among the classes. A negative one becomes the attribute ignore_index.
+void confine_targets(const Attributes& attributes, std::int64_t classes, Tensor& targets);
 
 // Throws an InputError unless the value is in [0, extent).
 std::int64_t checked_index(double value, std::int64_t extent, const char* name);

@@ -22,7 +22,7 @@ bool is_reduced(const Attributes& attributes) {
 }
 
 bool is_mean(const Attributes& attributes) {
-  return is_reduced(attributes) && attributes.text("reduction") == "mean";
+  return is_reduced(attributes) && attributes.text("reduction").ends_with("mean");
 }
 
 // Walks the broadcast inputs, which begin at `first` among the call's.
@@ -38,6 +38,9 @@ class Walk {
       if (is_given_[input]) shape = broadcast_shape(shape, inputs_[input].shape(), "");
     }
     size = element_count(shape);
+    const bool is_by_batch =
+        is_mean(call.attributes) && call.attributes.text("reduction") != "mean" && !shape.empty();
+    divisor = static_cast<double>(is_by_batch ? shape[0] : size);
     for (std::size_t input = 0; input < inputs_.size(); ++input) {
       *slots_[input] = 1.0;
       if (is_broadcast(input)) offsets_[input] = broadcast_offsets(inputs_[input].shape(), shape);
@@ -83,6 +86,7 @@ class Walk {
 
   Point<Scalar> point;
   std::int64_t size = 0;
+  double divisor = 0;  // Of a mean.
   bool has_nan = false;
   bool has_infinity = false;
 
@@ -129,8 +133,8 @@ void forward(const Defined& definition, Call<Scalar>& call) {
   }
   if (!reduces) return;
   if (!is_mean(call.attributes)) return call.outputs[0].set(0, sum.total());
-  const Scalar count = rounded(Scalar(static_cast<double>(walk.size)));
-  call.outputs[0].set(0, walk.size == 0 ? Scalar(std::nan("")) : sum.total() / count);
+  const Scalar count = rounded(Scalar(walk.divisor));
+  call.outputs[0].set(0, walk.divisor == 0 ? Scalar(std::nan("")) : sum.total() / count);
 }
 
 // Where an input is not finite. Kernels may give NaN there too.
@@ -158,7 +162,7 @@ void set_gradient(const Defined& definition, Call<Scalar>& call, std::size_t inp
       definition.kind == Pointwise::kinked || definition.kind == Pointwise::selecting;
   const bool reduces = is_reduced(call.attributes);
   Scalar dy = reduces ? call.inputs[0][0] : Scalar(0.0);
-  if (is_mean(call.attributes)) dy = dy / rounded(Scalar(static_cast<double>(walk.size)));
+  if (is_mean(call.attributes)) dy = dy / rounded(Scalar(walk.divisor));
 
   const bool is_summed = walk.is_broadcast(input);
   std::vector<Sum<Scalar>> sums(is_summed ? call.inputs[1 + input].size() : 0);
@@ -279,6 +283,7 @@ finite where the slope is 0.)";
 formula cancels, a kernel need not do better.)";
   op.mathematics = Mathematics::from([definition](auto& call) { forward(*definition, call); });
   op.held_scalars = held_by_broadcasts;
+  op.dropped_nan = given.dropped_nan;
   add_cases(op, definition);
   op.largest_integer_sum = [kind = given.kind](auto& attributes, auto& inputs, std::size_t) {
     if (kind == Pointwise::selecting) return std::optional(0.0);

@@ -62,6 +62,7 @@ struct Pointwise {
 
   // Whether kernels may turn an input that is not finite into NaN, where the formula drops it.
   bool may_spread_nan = false;
+  std::optional<double> dropped_nan;  // See Op.
 };
 
 void add_pointwise(Catalogue& catalogue, const Pointwise& definition);

@@ -11,6 +11,7 @@
 #include "reference/numerics/evaluate.hpp"
 #include "reference/ops/family/indexing.hpp"
 #include "reference/ops/family/screens.hpp"
+#include "reference/ops/family/visible_keys.hpp"
 #include "reference/signatures/signature.hpp"
 
 namespace gradgate {
@@ -295,6 +296,8 @@ bool has_usable_mask(const Tensor& mask) {
 }  // namespace
 
 void screen_attention(ScreenCall& call, bool is_backward) {
+  if (!VisibleKeys(call.attributes, 1, 1).is_plain() || call.attributes.real("soft_cap") != 0)
+    return;
   ScreenedAttention attention(call, is_backward ? 1 : 0);
   if (!attention.is_finite() || !has_usable_mask(*call.inputs.back().plain_tensor())) return;
   if (!is_backward) return attention.forward(call.outputs[0]);

@@ -14,25 +14,27 @@ Stated = tuple[str, dict[str, Any], dict[str, Any]]
 Translation = Callable[..., Stated]
 
 
-def pair(value: Any) -> list[int]:
-    return [value] * 2 if isinstance(value, int) else list(value)
+def each_axis(rank: int, **values: Any) -> dict[str, Any]:
+    return {
+        name: [one] * rank if isinstance(one, int) else list(one) for name, one in values.items()
+    }
 
 
-def pairs(**values: Any) -> dict[str, Any]:
-    return {name: pair(value) for name, value in values.items()}
+def convolution(rank: int) -> Translation:
+    def state(
+        input: Any,
+        weight: Any,
+        bias: Any = None,
+        stride: Any = 1,
+        padding: Any = 0,
+        dilation: Any = 1,
+        groups: int = 1,
+    ) -> Stated:
+        window = each_axis(rank, stride=stride, padding=padding, dilation=dilation)
+        inputs = {"x": input, "weight": weight, "bias": bias}
+        return f"conv{rank}d", inputs, window | {"groups": groups}
 
-
-def conv2d(
-    input: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
-    groups: int = 1,
-) -> Stated:
-    window = pairs(stride=stride, padding=padding, dilation=dilation)
-    return "conv2d", {"x": input, "weight": weight, "bias": bias}, window | {"groups": groups}
+    return state
 
 
 def batch_norm(
@@ -49,8 +51,8 @@ def batch_norm(
 def max_pool2d(
     input: Any, kernel_size: Any, *, stride: Any, ceil_mode: bool, **given: Any
 ) -> Stated:
-    window = pairs(kernel_size=kernel_size, stride=stride or kernel_size)
-    window |= pairs(padding=given["padding"], dilation=given["dilation"])
+    window = each_axis(2, kernel_size=kernel_size, stride=stride or kernel_size)
+    window |= each_axis(2, padding=given["padding"], dilation=given["dilation"])
     return "max_pool2d", {"x": input}, window | {"ceil_mode": ceil_mode}
 
 
@@ -107,13 +109,16 @@ def along_axis(op: str) -> Translation:
 
 TRANSLATIONS: dict[str, Translation] = {
     **{op: unary(op) for op in "relu leaky_relu elu silu gelu hardswish sigmoid tanh".split()},
-    **{op: unary(op) for op in "exp log sqrt rsqrt abs".split()},
-    **{op: binary(op) for op in "add sub mul div pow maximum matmul".split()},
-    **{op: reduction(op) for op in "sum mean amax logsumexp".split()},
-    **{op: along_axis(op) for op in "softmax log_softmax cumsum".split()},
+    **{
+        op: unary(op)
+        for op in "exp log sqrt rsqrt abs mish sin cos erf log1p expm1 reciprocal".split()
+    },
+    **{op: binary(op) for op in "add sub mul div pow maximum minimum matmul".split()},
+    **{op: reduction(op) for op in "sum mean amax amin logsumexp".split()},
+    **{op: along_axis(op) for op in "softmax log_softmax cumsum cumprod".split()},
     **{op: norm(op) for op in "layer_norm rms_norm group_norm".split()},
     "bmm": binary("matmul"),
-    "conv2d": conv2d,
+    **{f"conv{rank}d": convolution(rank) for rank in (1, 2, 3)},
     "batch_norm": batch_norm,
     "max_pool2d": max_pool2d,
     "cross_entropy": cross_entropy,
@@ -123,7 +128,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "adaptive_avg_pool2d": lambda x, size: (
         "adaptive_avg_pool2d",
         {"x": x},
-        pairs(output_size=size),
+        each_axis(2, output_size=size),
     ),
 }
 

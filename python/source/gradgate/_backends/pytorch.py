@@ -13,6 +13,7 @@ import torch
 import torch.fx.experimental.symbolic_shapes  # Autograd would import it again in every child.
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention.bias import causal_lower_right
 
 from .._call import Call, Declaration, WrongTypeError, decline_if, exception_text
 from .._frameworks.pytorch import Tensors
@@ -41,12 +42,18 @@ def attention(given: Attributes, query: Any, key: Any, value: Any, mask: Any) ->
     has_mask = given.mask_kind != "none"
     decline_if(has_mask and given.is_causal, "PyTorch takes a mask or is_causal, not both")
     require(key.shape[-2] == value.shape[-2], "key and value must be equally long")
+    is_plain = not (given.window or given.soft_cap or given.query_starts)
+    decline_if(not is_plain, "PyTorch has no window, soft cap or packed sequences")
+    is_causal, mask = given.is_causal, mask if has_mask else None
+    if is_causal and given.causal_alignment == "last":
+        decline_if(query.shape[-2] > key.shape[-2], "PyTorch lets no query come before every key")
+        is_causal, mask = False, causal_lower_right(query.shape[-2], key.shape[-2])
     return functional.scaled_dot_product_attention(
         query,
         key,
         value,
-        mask if has_mask else None,
-        is_causal=given.is_causal,
+        mask,
+        is_causal=is_causal,
         scale=given.scale or None,
         enable_gqa=query.shape[1] != key.shape[1],
     )
@@ -112,9 +119,39 @@ def product(given: Attributes, x: Any) -> Any:
     return x.prod().reshape([1] * x.dim() * given.keep_axes)
 
 
-def convolution(is_transposed: bool) -> Kernel:
-    function = functional.conv_transpose2d if is_transposed else functional.conv2d
-    return lambda a, x, weight, bias: function(x, weight, optional(bias), **vars(a))
+def convolution(name: str) -> Kernel:
+    def forward(given: Attributes, x: Any, weight: Any, bias: Any) -> Any:
+        require(x.dim() == weight.dim(), "x must have a batch axis")
+        return getattr(functional, name)(x, weight, optional(bias), **vars(given))
+
+    return forward
+
+
+def kl_div(given: Attributes, x: Any, target: Any) -> Any:
+    is_whole = x.shape == torch.broadcast_shapes(x.shape, target.shape)
+    decline_if(given.reduction == "batchmean" and not is_whole, "PyTorch counts x's own batch")
+    return functional.kl_div(x, target, **vars(given))
+
+
+def concat(given: Attributes, a: Any, b: Any, c: Any) -> Any:
+    """A list arrives as one axis that holds all its items."""
+    shapes = [list(a.shape) for _ in given.further_parts]
+    for shape, extent in zip(shapes, given.further_parts, strict=True):
+        shape[given.axis] = extent
+    rest = map(torch.reshape, c.split(list(map(math.prod, shapes))), shapes) if shapes else [c]
+    return torch.cat([a, b, *rest], given.axis)
+
+
+def embedding_bag(given: Attributes, weight: Any, index: Any, offsets: Any, factors: Any) -> Any:
+    factors = optional(factors) if given.mode == "sum" else None
+    return functional.embedding_bag(
+        index, weight, offsets, mode=given.mode, per_sample_weights=factors
+    )
+
+
+def index_select(given: Attributes, x: Any, index: Any) -> Any:
+    require(index.dim() == 1, "index must be a vector")
+    return x.index_select(given.axis, index)
 
 
 def convolution_backward(given: Attributes, dy: Any, x: Any, weight: Any, bias: Any) -> Any:
@@ -122,14 +159,19 @@ def convolution_backward(given: Attributes, dy: Any, x: Any, weight: Any, bias: 
     return aten.convolution_backward(
         *(dy, x, weight, bias.shape if has_bias else None),
         *(given.stride, given.padding, given.dilation, hasattr(given, "output_padding")),
-        *(getattr(given, "output_padding", (0, 0)), given.groups, (True, True, has_bias)),
+        *(
+            getattr(given, "output_padding", [0] * len(given.stride)),
+            given.groups,
+            (True, True, has_bias),
+        ),
     )
 
 
 def max_pool_backward(given: Attributes, dy: Any, x: Any) -> Any:
     window = given.kernel_size, given.stride, given.padding, given.dilation, given.ceil_mode
-    indices = aten.max_pool2d_with_indices(x, *window)[1]
-    return lambda: aten.max_pool2d_with_indices_backward(dy, x, *window, indices)
+    name = f"max_pool{len(given.stride)}d_with_indices"
+    indices = getattr(aten, name)(x, *window)[1]
+    return lambda: getattr(aten, f"{name}_backward")(dy, x, *window, indices)
 
 
 def average_window(given: Attributes) -> tuple[Any, ...]:
@@ -139,9 +181,15 @@ def average_window(given: Attributes) -> tuple[Any, ...]:
     )
 
 
-def image(kernel: Kernel) -> Kernel:
+def average_pool3d(given: Attributes, x: Any) -> Any:
+    is_small = any(extent < size for extent, size in zip(x.shape[2:], given.kernel_size))
+    decline_if(is_small, "PyTorch takes no volume smaller than the window, however it is padded")
+    return aten.avg_pool3d(x, *average_window(given))
+
+
+def image(kernel: Kernel, rank: int = 4) -> Kernel:
     def forward(given: Attributes, x: Any, *others: Any) -> Any:
-        require(x.dim() == 4, "x must be [N, C, H, W]")
+        require(x.dim() == rank, f"x must have {rank} axes")
         decline_if(x.shape[1] == 0, "PyTorch takes no image without channels")
         return kernel(given, x, *others)
 
@@ -160,6 +208,10 @@ def through_saved_output(function: Any) -> Kernel:
     return takes_output(backward)
 
 
+def first_of(results: Any) -> Any:
+    return results if torch.is_tensor(results) else results[0]
+
+
 def plain(name: str) -> Kernel:
     return lambda _, *inputs: getattr(torch, name)(*inputs)
 
@@ -168,23 +220,29 @@ def reduction(name: str) -> Kernel:
     return lambda a, x: getattr(torch, name)(x, reduced_axes(a, x), keepdim=a.keep_axes)
 
 
+CONVOLUTIONS = [f"{kind}{rank}d" for kind in ("conv", "conv_transpose") for rank in (1, 2, 3)]
+
 FORWARDS: dict[str, Kernel] = {
     **normalisation.FORWARDS,
     **{name: plain(name) for name in ("relu", "sigmoid", "tanh", "exp", "log", "sqrt", "rsqrt")},
-    **{name: plain(name) for name in ("abs", "mul", "div", "pow", "maximum", "matmul")},
-    **{name: reduction(name) for name in ("sum", "mean", "amax", "logsumexp")},
+    **{name: plain(name) for name in ("abs", "mul", "div", "pow", "maximum", "minimum", "matmul")},
+    **{name: plain(name) for name in ("expm1", "log1p", "sin", "cos", "erf", "reciprocal")},
+    **{name: reduction(name) for name in ("sum", "mean", "amax", "amin", "logsumexp")},
     "softmax": lambda a, x: x.softmax(a.axis),
     "log_softmax": lambda a, x: x.log_softmax(a.axis),
     "cross_entropy": lambda a, x, t, w: functional.cross_entropy(x, t, optional(w), **vars(a)),
     "bce_with_logits": bce_with_logits,
     "mse_loss": lambda a, x, target: functional.mse_loss(x, target, reduction=a.reduction),
     "linear": lambda _, x, weight, bias: functional.linear(x, weight, optional(bias)),
-    "conv2d": convolution(is_transposed=False),
-    "conv_transpose2d": convolution(is_transposed=True),
+    **{name: convolution(name) for name in CONVOLUTIONS},
     "scaled_dot_product_attention": attention,
     "max_pool2d": image(lambda a, x: functional.max_pool2d(x, **vars(a))),
     "avg_pool2d": image(lambda a, x: aten.avg_pool2d(x, *average_window(a))),
     "adaptive_avg_pool2d": image(lambda a, x: functional.adaptive_avg_pool2d(x, a.output_size)),
+    "max_pool3d": image(lambda a, x: functional.max_pool3d(x, **vars(a)), 5),
+    "avg_pool3d": image(average_pool3d, 5),
+    "adaptive_avg_pool3d": image(lambda a, x: functional.adaptive_avg_pool3d(x, a.output_size), 5),
+    "grid_sample2d": image(lambda a, x, grid: functional.grid_sample(x, grid, **vars(a))),
     "resize_bilinear": image(
         lambda a, x: functional.interpolate(
             x, a.output_size, mode="bilinear", align_corners=a.align_corners
@@ -196,6 +254,8 @@ FORWARDS: dict[str, Kernel] = {
     "softplus": lambda a, x: functional.softplus(x, a.beta, a.threshold),
     "hardswish": lambda _, x: functional.hardswish(x),
     "silu": lambda _, x: functional.silu(x),
+    "mish": lambda _, x: functional.mish(x),
+    "kl_div": kl_div,
     "gelu": lambda a, x: functional.gelu(x, approximate=a.approximate),
     "clamp": lambda a, x: x.clamp(a.min, None if a.max == math.inf else a.max),
     "add": lambda a, left, right: torch.add(left, right, alpha=a.alpha),
@@ -204,13 +264,18 @@ FORWARDS: dict[str, Kernel] = {
     "var": lambda a, x: x.var(reduced_axes(a, x), correction=a.correction, keepdim=a.keep_axes),
     "prod": product,
     "cumsum": lambda a, x: x.cumsum(a.axis),
+    "cumprod": lambda a, x: x.cumprod(a.axis),
+    "sort": lambda a, x: x.sort(dim=a.axis, descending=a.descending, stable=a.stable),
+    "topk": lambda a, x: x.topk(a.k, a.axis, a.largest),
+    "index_select": index_select,
+    "embedding_bag": embedding_bag,
     "constant_pad": constant_pad,
     "reflect_pad": pad("reflect"),
     "replicate_pad": pad("replicate"),
     "flip": lambda a, x: x.flip(a.axes),
     "permute": lambda a, x: x.permute(a.order),
     "slice": lambda a, x: aten.slice(x, a.axis, a.start, a.end, a.step),
-    "concat": lambda a, *parts: torch.cat(parts, a.axis),
+    "concat": concat,
     "gather": lambda a, x, index: x.gather(a.axis, index),
     "scatter_add": lambda a, x, index, source: x.scatter_add(a.axis, index, source),
     "embedding": lambda a, weight, index: functional.embedding(
@@ -222,9 +287,11 @@ BACKWARDS: dict[str, Kernel] = {
     **normalisation.BACKWARDS,
     "softmax": lambda a, dy, y: aten._softmax_backward_data(dy, y, a.axis, y.dtype),
     "log_softmax": lambda a, dy, y: aten._log_softmax_backward_data(dy, y, a.axis, y.dtype),
-    "conv2d": convolution_backward,
-    "conv_transpose2d": convolution_backward,
+    **dict.fromkeys(CONVOLUTIONS, convolution_backward),
     "max_pool2d": max_pool_backward,
+    "max_pool3d": max_pool_backward,
+    "avg_pool3d": lambda a, dy, x: aten.avg_pool3d_backward(dy, x, *average_window(a)),
+    "mish": lambda _, dy, x: aten.mish_backward(dy, x),
     "avg_pool2d": lambda a, dy, x: aten.avg_pool2d_backward(dy, x, *average_window(a)),
     "adaptive_avg_pool2d": lambda _, dy, x: aten._adaptive_avg_pool2d_backward(dy, x),
     "resize_bilinear": lambda a, dy, x: aten.upsample_bilinear2d_backward(
@@ -269,10 +336,15 @@ ALONE: dict[str, Kernel] = {
 # Those whose CUDA kernels PyTorch documents as not deterministic.
 USE_ATOMICS = {
     *("adaptive_avg_pool2d_grad", "resize_bilinear_grad", "reflect_pad_grad", "replicate_pad_grad"),
-    *("conv2d_grad", "conv_transpose2d", "conv_transpose2d_grad", "gather_grad", "scatter_add"),
+    *(f"{name}_grad" for name in CONVOLUTIONS),
+    *(name for name in CONVOLUTIONS if "transpose" in name),
+    *("max_pool3d_grad", "avg_pool3d_grad", "adaptive_avg_pool3d_grad", "grid_sample2d_grad"),
+    *("gather_grad", "scatter_add", "index_select_grad", "embedding_bag_grad", "cumprod_grad"),
     *("cross_entropy", "cumsum", "cumsum_grad", "scaled_dot_product_attention_grad"),
 }
 
+
+OPTIONS = {"scaled_dot_product_attention": "causal_alignment=...", "concat": "further_parts=..."}
 
 ATTENTION_KERNELS = {
     "math": SDPBackend.MATH,
@@ -307,9 +379,8 @@ class Adapter:
         if op == "dequantize" and dtype != "float32":
             return None
         has_atomics = is_on_device and op in USE_ATOMICS
-        return Declaration(
-            has_atomics, self._tensors.allows_tf32(op), quantization.TAKES.get(op, "")
-        )
+        takes = OPTIONS.get(op.removesuffix(GRAD)) or quantization.TAKES.get(op, "")
+        return Declaration(has_atomics, self._tensors.allows_tf32(op), takes)
 
     def run(self, call: Call) -> None:
         chosen = self._attention
@@ -357,9 +428,9 @@ class Adapter:
         if name not in BACKWARDS:
             wanted = differentiated(call)
             return lambda: self._tensors.backward(
-                functools.partial(forward, given), inputs, wanted, dy
+                lambda *own: first_of(forward(given, *own)), inputs, wanted, dy
             )
         # A backward kernel trusts autograd to have run the forward and to check dy's shape.
         y = forward(given, *inputs[: len(inputs) - normalisation.SAVED_COUNTS.get(name, 0)])
-        require(dy.shape == (y if torch.is_tensor(y) else y[0]).shape, "dy must have y's shape")
+        require(dy.shape == first_of(y).shape, "dy must have y's shape")
         return functools.partial(BACKWARDS[name], given, dy, *inputs)

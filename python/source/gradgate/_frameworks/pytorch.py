@@ -60,7 +60,7 @@ def strided(values, strides, offset):
         if self.device.type not in libraries:
             return False
         products, convolutions = libraries[self.device.type]
-        is_convolution = op.removesuffix("_grad") in ("conv2d", "conv_transpose2d")
+        is_convolution = op.startswith(("conv1d", "conv2d", "conv3d", "conv_transpose"))
         switch: Any = (
             getattr(convolutions, "conv", None)
             if is_convolution

@@ -1,11 +1,10 @@
-// An op as autograd exposes it. Its backward starts from the forward's inputs, since a test cannot
-// substitute the tensors that the forward saved.
+#include "reference/ops/family/autograd.hpp"
+
 #include <algorithm>
 
-#include "python/engine/function_op.hpp"
 #include "reference/ops/family/pair.hpp"
 
-namespace gradgate::python {
+namespace gradgate {
 namespace {
 
 // An element that is never set is unbounded.
@@ -102,11 +101,14 @@ struct Composition {
       for (Scalar& value : saved.outputs[output].values) value = kept(value, type);
     }
 
+    const Tensor absent({call.inputs[0].dtype(), {0}});
     std::vector<Computed<Scalar>> ways;
     for (const Attributes& attributes : conventions(backward, call.attributes)) {
       Call<Scalar> inner{attributes};
       for (const Source& source : backward.gradient->sources(attributes)) {
-        if (source.kind == Source::forward_output) {
+        if (source.kind == Source::upstream_gradient && source.name != forward.outputs[0].name) {
+          inner.inputs.emplace_back(absent);  // Only the first result is differentiated.
+        } else if (source.kind == Source::forward_output) {
           const std::size_t output = forward.output_index(source.name);
           inner.inputs.emplace_back(stored[output], saved.outputs[output].values);
         } else {
@@ -165,4 +167,4 @@ Catalogue under_autograd(const Catalogue& catalogue, const Op& forward) {
   return pair;
 }
 
-}  // namespace gradgate::python
+}  // namespace gradgate
