@@ -5,6 +5,7 @@
 
 include(CMakePackageConfigHelpers)
 include(${CMAKE_CURRENT_LIST_DIR}/conformance_test.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/licences.cmake)
 add_executable(gradgate::program ALIAS gradgate)
 
 gradgate_install_binary(gradgate)
