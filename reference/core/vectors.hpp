@@ -54,13 +54,21 @@ using Flags = decltype(Doubles{} < Doubles{});  // All ones where true.
 }
 
 #ifdef __x86_64__
+// GCC 12 does not clear the registers' upper halves on every way out of a function. On Intel's
+// processors, the plain code that follows can then take ten times as long.
+struct ClearsUpperHalves {
+  [[gnu::target("avx")]] ~ClearsUpperHalves() { __builtin_ia32_vzeroupper(); }
+};
+
 template <class Body>
 [[gnu::target("avx2"), gnu::flatten]] auto with_avx2(const Body& body) {
+  const ClearsUpperHalves at_the_end;
   return body();
 }
 
 template <class Body>
 [[gnu::target("avx2,fma"), gnu::flatten]] auto with_fma(const Body& body) {
+  const ClearsUpperHalves at_the_end;
   return body();
 }
 #endif
