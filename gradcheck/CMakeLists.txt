@@ -2,7 +2,7 @@
 
 add_library(gradgate_gradcheck STATIC
             comparison.cpp derivative.cpp gradcheck.cpp locate.cpp noise.cpp repetition.cpp
-            search.cpp function_pair.cpp narrow_types.cpp wording.cpp)
+            search.cpp sparsity.cpp function_pair.cpp narrow_types.cpp wording.cpp)
 add_library(gradgate::gradcheck ALIAS gradgate_gradcheck)
 gradgate_batch(gradgate_gradcheck 10)
 target_link_libraries(gradgate_gradcheck PUBLIC gradgate_headers PRIVATE gradgate_reference)

@@ -25,12 +25,13 @@ class ErrorSum {
 }  // namespace
 
 Comparison compare(const Probe& probe, const Direction& direction, const std::vector<Slope>& slopes,
-                   double deviations) {
+                   double deviations, std::span<const std::int64_t> outputs) {
   long double measured = 0;
   ErrorSum moved;
   ErrorSum still;
   bool has_moved = false;
-  for (std::size_t output = 0; output < slopes.size(); ++output) {
+  for (std::size_t place = 0; place < (outputs.empty() ? slopes.size() : outputs.size()); ++place) {
+    const std::size_t output = outputs.empty() ? place : outputs[place];
     const double weight = probe.upstream[output];
     if (weight == 0) continue;
     const Slope& slope = slopes[output];

@@ -27,7 +27,8 @@ struct Comparison {
   bool is_within(double allowed) const { return std::fabs(discrepancy()) <= allowed; }
 };
 
+// Over the listed outputs, or all of them if none is listed.
 Comparison compare(const Probe& probe, const Direction& direction, const std::vector<Slope>& slopes,
-                   double deviations);
+                   double deviations, std::span<const std::int64_t> outputs = {});
 
 }  // namespace gradgate::differences

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <utility>
 
 #include "gradcheck/function_pair.hpp"
+#include "gradcheck/sparsity.hpp"
 #include "reference/core/dtype.hpp"
 #include "reference/core/recipe.hpp"
 
@@ -16,6 +18,9 @@ using Elements = std::vector<std::int64_t>;
 constexpr double kSharpResolution = 1e-3;
 constexpr std::size_t kMostWrongElements = 4;
 constexpr std::int64_t kUsualCallsForGroup = 12;
+// What it takes to measure every column at once, and the fewest elements for which that pays.
+constexpr std::int64_t kCallsForAllColumns = 120;
+constexpr std::int64_t kFewestColumnsAtOnce = 1 << 14;
 
 // Steps that are powers of two would be whole periods of sin(2^k pi x), which then looks flat.
 constexpr double kIrregular = 0.97;
@@ -190,20 +195,21 @@ class Search {
   }
 
   // Whether every upstream gradient agrees with the slopes, in which case they confirm the group.
-  bool accept(std::span<const Component> components, const std::vector<Slope>& slopes) {
+  bool accept(std::span<const Component> components, const std::vector<Slope>& slopes,
+              std::span<const std::int64_t> outputs = {}) {
     const bool is_single = components.size() == 1;
     std::vector<std::pair<const Claim*, double>> detectable_errors;
     for (const Probe& probe : survey_.probes) {
       const Comparison comparison =
           compare(probe, {input_, components}, slopes,
-                  is_single ? kDeviationsForBlame : kDeviationsForSuspicion);
+                  is_single ? kDeviationsForBlame : kDeviationsForSuspicion, outputs);
       if (!comparison.is_within(comparison.uncertainty)) return false;
       if (probe.unit_at >= 0) continue;
       detectable_errors.emplace_back(
           &probe.claims[input_],
           std::max(comparison.sharp_uncertainty, std::fabs(comparison.discrepancy())));
     }
-    const bool has_moved = any_has_moved(slopes);
+    const bool has_moved = !outputs.empty() || any_has_moved(slopes);
     for (const auto& [claim, visible] : detectable_errors)
       confirm(*claim, components, visible, has_moved);
     return true;
@@ -407,10 +413,37 @@ class Search {
     }
   }
 
+  // Where each output depends on one element, confirms the elements one by one from a single
+  // direction. Groups would need calls in proportion to the elements. It blames none.
+  void confirm_columns_at_once(const Elements& open) {
+    std::vector<Component> components;
+    for (const std::int64_t element : open) components.push_back({element, length_of(element)});
+    const double step = balanced_step(functions_.epsilon());
+    const auto sources =
+        sources_of_outputs(perturber_, functions_.outputs(), {input_, components}, 16 * step);
+    if (!sources) return;
+    const std::vector<Slope> slopes = differentiate(components, NoiseModel::cautious);
+    Elements moved;
+    for (std::int64_t output = 0; output < std::ssize(slopes); ++output) {
+      if (!slopes[output].has_moved || (*sources)[output] == kNoSource) continue;
+      moved.push_back(output);
+    }
+    const auto source_of = [&](std::int64_t output) { return (*sources)[output]; };
+    std::ranges::stable_sort(moved, {}, source_of);
+    for (auto first = moved.begin(), end = first; first != moved.end(); first = end) {
+      while (end != moved.end() && source_of(*end) == source_of(*first)) ++end;
+      const bool is_smooth = std::none_of(first, end, [&](auto output) {
+        return slopes[output].is_kink || slopes[output].is_edge;
+      });
+      if (is_smooth) accept({&components[source_of(*first)], 1}, slopes, {first, end});
+    }
+  }
+
   // Starts with all elements in one group. Noise grows as the square root of a group's size, so
   // unresolved groups shrink by the square of their shortfall, and are sorted by magnitude.
   void refine(Budget budget) {
     std::int64_t group_size = 0;
+    bool has_tried_columns = false;
     while (!has_failed()) {
       const bool is_sharpening = group_size > 0 && spent() < budget.for_sharpening / 2;
       const double goal = is_sharpening ? kSharpResolution : kConfirmingResolution;
@@ -424,6 +457,12 @@ class Search {
       if (open.empty()) return;
 
       const std::int64_t count = std::ssize(open);
+      if (group_size > 0 && count >= kFewestColumnsAtOnce &&
+          spent() + kCallsForAllColumns < budget.in_all &&
+          !std::exchange(has_tried_columns, true)) {
+        confirm_columns_at_once(open);
+        continue;
+      }
       const std::int64_t limit = is_sharpening ? budget.for_sharpening : budget.in_all;
       if (group_size == 0) {
         group_size = count;

@@ -58,6 +58,25 @@ TEST(Gradcheck, NamesOneZeroedElementAmongThousandsInSinglePrecision) {
   }
 }
 
+TEST(Gradcheck, TakesHardlyMoreCallsForALongerElementwiseFunction) {
+  const Problem longer = sine(DType::f32, 1 << 17);
+  const GradcheckResult few = sine(DType::f32, 1 << 14).check(), many = longer.check();
+  EXPECT_THAT(many, Passes());
+  EXPECT_LT(many.forward_calls, few.forward_calls + 20);
+  EXPECT_THAT(named(with_scaled_element(longer, 123456, 1.1).check()), ElementsAre(123456));
+}
+
+// The element's own output is right, and only the one that it shares is left out.
+TEST(Gradcheck, NamesADependenceThatANearlyElementwiseBackwardOmits) {
+  Problem problem = sine(DType::f32, 1 << 14);
+  problem.forward = [plain = problem.forward](const Arrays& in) {
+    Arrays out = plain(in);
+    out[0].values[9000] = static_cast<float>(out[0].values[9000] + in[0].values[77]);
+    return out;
+  };
+  EXPECT_THAT(named(problem.check()), ElementsAre(77));
+}
+
 TEST(Gradcheck, CatchesATenthOfAPercentInBatchNorm) {
   const Problem right = batch_norm(DType::f64, {4, 16, 8, 8});
   EXPECT_THAT(right.check(), Passes());
