@@ -22,6 +22,7 @@ add_library(gradgate_cpu STATIC
             ops/flip.cpp
             ops/flip_kernels.cpp
             ops/grid_sample.cpp
+            ops/indexing.cpp
             ops/linear.cpp
             ops/linear_cross_entropy.cpp
             ops/mixed_types.cpp
@@ -44,7 +45,9 @@ add_library(gradgate_cpu STATIC
             products/vector_product.cpp
             rows/dense.cpp
             rows/kernels.cpp
+            rows/pieces.cpp
             rows/rule.cpp
+            rows/sums.cpp
             runtime/conversions.cpp
             runtime/scratch.cpp
             runtime/staging.cpp

@@ -3,6 +3,7 @@
 #include "optimized/cpu/ops/families.hpp"
 #include "optimized/cpu/products/matrix.hpp"
 #include "optimized/cpu/rows/dense.hpp"
+#include "optimized/cpu/rows/sums.hpp"
 #include "reference/signatures/geometry.hpp"
 
 namespace gradgate::cpu {

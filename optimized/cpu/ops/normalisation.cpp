@@ -16,12 +16,21 @@ RowShape shape_of(const Arguments& given, const NormalisedRows& rows, bool strea
   return {rows.length / rows.positions, rows.positions, given.op != "rms_norm", streams};
 }
 
+// Calls visit(a first row, how many) over `count` rows. They come a few at a time if they must pass
+// through buffers.
+template <class Visit>
+void for_each_few(std::int64_t first, std::int64_t count, std::int64_t length, bool is_direct,
+                  const Visit& visit) {
+  const std::int64_t step = is_direct ? count : kRowsAtOnce * divide_up(kPiece, length + 1);
+  for (std::int64_t done = 0; done < count; done += step)
+    visit(first + done, std::min(step, count - done));
+}
+
 template <class T>
 void forward(const Context& context, const Arguments& given) {
   const NormalisedRows rows(given);
-  const Source<T> x(context, given.inputs[0]);
-  const Result<T> y(context, given.outputs[0]);
-  const RowShape shape = shape_of(given, rows, y.streams(x.data()));
+  const Pieces<T> x(context, given.inputs[0]), y(context, given.outputs[0]);
+  const RowShape shape = shape_of(given, rows, y.streams(x));
   const Source<T> weight(context, given.inputs[1], rows.parameters, 1);
   const Source<T> bias(context, shape.centres ? given.inputs[2] : View::absent(given.call.dtype),
                        rows.parameters, 0);
@@ -32,14 +41,17 @@ void forward(const Context& context, const Arguments& given) {
   const std::int64_t short_rows = kRowsAtOnce * (kTaskElements / (rows.length + 1));
   const std::int64_t block = rows.groups > 1 ? 1 : std::max<std::int64_t>(short_rows, 1);
   for_each_item(context, divide_up(rows.count, block), block * rows.length, [&](std::int64_t item) {
-    const std::int64_t row = item * block, start = row * rows.length;
-    const std::int64_t parameter = row % rows.groups * shape.channels;
-    kernels.forward(
-        shape, epsilon,
-        {std::min(block, rows.count - row), x.data() + start, weight.data() + parameter,
-         bias.data() + parameter, y.data() + start, means.data() + row, inverses.data() + row});
+    const std::int64_t first = item * block, parameter = first % rows.groups * shape.channels;
+    const auto run = [&](std::int64_t row, std::int64_t count) {
+      const InputPiece from(x, row * rows.length, count * rows.length);
+      const OutputPiece to(y, row * rows.length, count * rows.length);
+      kernels.forward(shape, epsilon,
+                      {count, from.data(), weight.data() + parameter, bias.data() + parameter,
+                       to.data(), means.data() + row, inverses.data() + row});
+      to.commit();
+    };
+    for_each_few(first, std::min(block, rows.count - first), rows.length, x.is_direct(), run);
   });
-  y.commit();
   if (shape.centres) means.commit();
   inverses.commit();
 }
@@ -64,12 +76,12 @@ void store_parameter(const Context& context, const T* values, const View& output
 template <class T>
 void backward(const Context& context, const Arguments& given) {
   const NormalisedRows rows(given);
-  const Source<T> dy(context, given.dy), x(context, given.inputs[0]);
+  const Pieces<T> dy(context, given.dy), x(context, given.inputs[0]);
   const Source<T> weight(context, given.inputs[1], rows.parameters, 1);
   const Source<T> means(context, given.statistics.front()),
       inverses(context, given.statistics.back());
-  const Result<T> dx(context, given.outputs[0]);
-  const RowShape shape = shape_of(given, rows, dx.streams(dy.data()));
+  const Pieces<T> dx(context, given.outputs[0]);
+  const RowShape shape = shape_of(given, rows, dx.streams(dy));
   const auto kernels = NormalisationKernels<T>::of(context.target);
 
   // Each block of samples sums the parameters' gradients apart. In a block no longer than the root
@@ -83,12 +95,18 @@ void backward(const Context& context, const Arguments& given) {
   for_each_item(context, divide_up(rows.count, block), block * rows.length, [&](std::int64_t item) {
     const std::int64_t parameter = item % rows.groups * shape.channels;
     T* dweight = sums.data() + item / rows.groups * 2 * parameters + parameter;
-    const std::int64_t row = item * block, start = row * rows.length;
-    kernels.backward(shape, {std::min(block, rows.count - row), dy.data() + start, x.data() + start,
-                             weight.data() + parameter, means.data() + row, inverses.data() + row,
-                             dx.data() + start, dweight, dweight + parameters});
+    const auto run = [&](std::int64_t row, std::int64_t count) {
+      const std::int64_t start = row * rows.length, size = count * rows.length;
+      const InputPiece upstream(dy, start, size), from(x, start, size);
+      const OutputPiece to(dx, start, size);
+      kernels.backward(shape, {count, upstream.data(), from.data(), weight.data() + parameter,
+                               means.data() + row, inverses.data() + row, to.data(), dweight,
+                               dweight + parameters});
+      to.commit();
+    };
+    for_each_few(item * block, std::min(block, rows.count - item * block), rows.length,
+                 x.is_direct(), run);
   });
-  dx.commit();
   add_up(context.target, sums.data(), blocks, 2 * parameters);
   store_parameter(context, sums.data(), given.outputs[1]);
   if (shape.centres) store_parameter(context, sums.data() + parameters, given.outputs[2]);

@@ -1,9 +1,10 @@
 // Pooling and resizing, one image at a time.
 
 #include <cmath>
+#include <limits>
 
 #include "optimized/cpu/ops/families.hpp"
-#include "optimized/cpu/rows/dense.hpp"
+#include "optimized/cpu/rows/sums.hpp"
 
 namespace gradgate::cpu {
 namespace {
@@ -15,6 +16,7 @@ struct Reach {
   double weight = 1;
   double last_weight = weight;  // Only interpolation weighs its two pixels differently.
 
+  std::int64_t at(std::int64_t tap) const { return first + tap * step; }
   double weight_at(std::int64_t tap) const { return tap == 0 ? weight : last_weight; }
 };
 
@@ -69,74 +71,175 @@ std::vector<Reach> reaches(const Arguments& given, std::int64_t from_end) {
   return all;
 }
 
-// What one element of y reads.
-struct Box {
-  const Reach &slice, &row, &column;
-  std::int64_t height, width;
-
-  // Calls visit(pixel, weight).
-  template <class Visit>
-  void for_each_pixel(const Visit& visit) const {
-    for (std::int64_t deep = 0; deep < slice.count; ++deep) {
-      for (std::int64_t down = 0; down < row.count; ++down) {
-        const std::int64_t line =
-            (slice.first + deep * slice.step) * height + row.first + down * row.step;
-        const double weight = slice.weight * row.weight_at(down);
-        for (std::int64_t across = 0; across < column.count; ++across) {
-          visit(line * width + column.first + across * column.step,
-                weight * column.weight_at(across));
+// Each line of y is made in two steps: down the lines of x that it reads, and then across.
+template <class T>
+class Pooling {
+ public:
+  Pooling(const Context& context, const Arguments& given)
+      : columns_(reaches(given, 1)),
+        width_(given.inputs[0].shape.back()),
+        larger_(context.target, "maximum") {
+    const std::int64_t fixed =
+        given.has("divisor_override") ? given.integer("divisor_override") : 0;
+    const auto divisor = static_cast<double>(fixed == 0 ? 1 : fixed);
+    const std::int64_t height = given.inputs[0].shape[given.inputs[0].rank() - 2];
+    const std::vector<Reach> rows = reaches(given, 2);
+    for (const Reach& slice : reaches(given, 3)) {
+      for (const Reach& row : rows) {
+        std::vector<Line>& read = lines_.emplace_back();
+        for (std::int64_t deep = 0; deep < slice.count; ++deep) {
+          for (std::int64_t down = 0; down < row.count; ++down) {
+            read.push_back({(slice.at(deep) * height + row.at(down)) * width_,
+                            slice.weight * row.weight_at(down) / divisor});
+          }
         }
       }
     }
   }
 
-  // The first of the largest pixels, or a NaN; -1 if there is none.
-  template <class T>
-  std::int64_t largest_in(const T* image) const {
-    std::int64_t best = -1;
-    for_each_pixel([&](std::int64_t pixel, double) {
-      if (best < 0 || image[pixel] > image[best] || std::isnan(image[pixel])) best = pixel;
-    });
-    return best;
+  // Of more precision and range, so that a plain loop neither drifts nor overflows.
+  using Wide = std::conditional_t<sizeof(T) == 4, double, long double>;
+
+  void weigh(const T* image, T* y) const {
+    const Scratch<Wide> scratch(width_);
+    Wide* sums = scratch.data();
+    for (const std::vector<Line>& read : lines_) {
+      std::fill_n(sums, width_, 0);
+      for (const auto& [start, weight] : read) add_scaled(image + start, weight, sums);
+      for (const Reach& column : columns_) {
+        Wide total = 0;
+        for (std::int64_t tap = 0; tap < column.count; ++tap)
+          total += column.weight_at(tap) * sums[column.at(tap)];
+        *y++ = static_cast<T>(total);
+      }
+    }
   }
+
+  void spread(const T* dy, Wide* dx) const {
+    const Scratch<Wide> scratch(width_);
+    Wide* sums = scratch.data();
+    for (const std::vector<Line>& read : lines_) {
+      std::fill_n(sums, width_, 0);
+      for (const Reach& column : columns_) {
+        const Wide upstream = *dy++;
+        for (std::int64_t tap = 0; tap < column.count; ++tap)
+          sums[column.at(tap)] += column.weight_at(tap) * upstream;
+      }
+      for (const auto& [start, weight] : read) add_scaled(sums, weight, dx + start);
+    }
+  }
+
+  void maxima(const T* image, T* y) const {
+    for_each_window(image, [&](auto&, auto&, auto*, T best) { *y++ = best; });
+  }
+
+  // To a pixel that holds the maximum, or a NaN. The searches have no branch to mispredict.
+  void route(const T* image, const T* dy, Wide* dx) const {
+    for_each_window(image, [&](auto& read, const Reach& column, const T* largest, T best) {
+      const T upstream = *dy++;
+      if (read.empty() || column.count == 0) return;
+      const auto last_holder = [best](std::int64_t count, const auto& value_at) {
+        std::int64_t found = 0;
+        for (std::int64_t tap = 1; tap < count; ++tap)
+          found = std::max(found, tap * static_cast<std::int64_t>(value_at(tap) >= best));
+        return found;
+      };
+      const auto first_nan = [](std::int64_t count, const auto& value_at) {
+        std::int64_t tap = 0;
+        while (tap + 1 < count && !std::isnan(value_at(tap))) ++tap;
+        return tap;
+      };
+      const auto holder = [&](std::int64_t count, const auto& value_at) {
+        return std::isnan(best) ? first_nan(count, value_at) : last_holder(count, value_at);
+      };
+      const std::int64_t across =
+          column.at(holder(column.count, [&](auto tap) { return largest[column.at(tap)]; }));
+      const std::int64_t down =
+          holder(std::ssize(read), [&](auto tap) { return image[read[tap].start + across]; });
+      dx[read[down].start + across] += upstream;
+    });
+  }
+
+ private:
+  struct Line {
+    std::int64_t start;
+    double weight;
+  };
+
+  template <class Term>
+  void add_scaled(const Term* __restrict terms, double weight, Wide* __restrict sums) const {
+    constexpr std::int64_t kAtOnce = 8;  // A fixed count, which the compiler vectorises.
+    std::int64_t first = 0;
+    for (; first + kAtOnce <= width_; first += kAtOnce) {
+      for (std::int64_t step = 0; step < kAtOnce; ++step)
+        sums[first + step] += weight * static_cast<Wide>(terms[first + step]);
+    }
+    for (; first < width_; ++first) sums[first] += weight * static_cast<Wide>(terms[first]);
+  }
+
+  // Calls visit(its lines, its columns, the maxima down those lines, its own maximum).
+  template <class Visit>
+  void for_each_window(const T* image, const Visit& visit) const {
+    const Scratch<T> scratch(width_);
+    T* largest = scratch.data();
+    for (const std::vector<Line>& read : lines_) {
+      read.empty() ? fill_with(largest, width_, -std::numeric_limits<T>::infinity())
+                   : void(std::copy_n(image + read[0].start, width_, largest));
+      for (std::size_t line = 1; line < read.size(); ++line)
+        larger_.map({{largest, image + read[line].start}}, width_, largest);
+      const bool has_nan = std::isnan(larger_.largest(largest, width_));
+      for (const Reach& column : columns_) {
+        T best = -std::numeric_limits<T>::infinity();
+        for (std::int64_t tap = 0; tap < column.count; ++tap)
+          best = std::max(best, largest[column.at(tap)]);
+        for (std::int64_t tap = 0; has_nan && tap < column.count; ++tap) {
+          if (std::isnan(largest[column.at(tap)])) best = largest[column.at(tap)];
+        }
+        visit(read, column, largest, best);
+      }
+    }
+  }
+
+  std::vector<Reach> columns_;
+  std::vector<std::vector<Line>> lines_;  // For each line of y.
+  std::int64_t width_;
+  RowRule<T> larger_;
 };
 
 template <class T>
 void run_pooling(const Context& context, const Arguments& given) {
   const Shape& shape = given.inputs[0].shape;
-  const std::vector<Reach> slices = reaches(given, 3), rows = reaches(given, 2),
-                           columns = reaches(given, 1);
-  const bool is_maximum = given.op.starts_with("max_pool");
-  const std::int64_t fixed = given.has("divisor_override") ? given.integer("divisor_override") : 0;
-  const auto divisor = static_cast<double>(fixed == 0 ? 1 : fixed);
   const std::int64_t pixels = plugin::product({shape.begin() + 2, shape.end()});
-  const Source<T> x(context, given.inputs[0]);
-  const Source<T> dy(context, given.dy);
-  Totals totals(given.outputs[0].size());
+  const std::int64_t results = plugin::product({given.y_shape.begin() + 2, given.y_shape.end()});
+  if (given.op.starts_with("adaptive") && results == 1) {
+    std::vector<bool> summed(shape.size(), true);
+    summed[0] = summed[1] = false;
+    const auto count = static_cast<double>(pixels);
+    if (given.is_backward)
+      return spread_evenly<T>(context, given.dy, summed, given.outputs[0], count);
+    if (store_sums<T>(context, given.inputs[0], summed, given.outputs[0], count)) return;
+  }
+  const Pooling<T> op(context, given);
+  const bool is_maximum = given.op.starts_with("max_pool");
+  const Pieces<T> x(context, given.inputs[0]), dy(context, given.dy),
+      output(context, given.outputs[0]);
   for_each_item(context, shape[0] * shape[1], pixels, [&](std::int64_t plane) {
-    const T* image = x.data() + plane * pixels;
-    std::int64_t output = plane * std::ssize(slices) * std::ssize(rows) * std::ssize(columns);
-    const auto add = [&](std::int64_t pixel, double weight) {
-      given.is_backward ? totals[plane * pixels + pixel].add(dy[output] * weight / divisor)
-                        : totals[output].add(image[pixel] * weight / divisor);
-    };
-    for (const Reach& slice : slices) {
-      for (const Reach& row : rows) {
-        for (const Reach& column : columns) {
-          const Box box{slice, row, column, shape[shape.size() - 2], shape.back()};
-          if (!is_maximum) {
-            box.for_each_pixel(add);
-          } else if (const std::int64_t best = box.largest_in(image); best >= 0) {
-            add(best, 1);
-          } else if (!given.is_backward) {
-            totals[output].add(-HUGE_VAL);
-          }
-          ++output;
-        }
-      }
+    const InputPiece image(x, plane * pixels, is_maximum || !given.is_backward ? pixels : 0);
+    if (!given.is_backward) {
+      const OutputPiece y(output, plane * results, results);
+      is_maximum ? op.maxima(image.data(), y.data()) : op.weigh(image.data(), y.data());
+      return y.commit();
     }
+    const InputPiece upstream(dy, plane * results, results);
+    const Scratch<typename Pooling<T>::Wide> sums(pixels);
+    std::fill_n(sums.data(), pixels, 0);
+    is_maximum ? op.route(image.data(), upstream.data(), sums.data())
+               : op.spread(upstream.data(), sums.data());
+    const OutputPiece dx(output, plane * pixels, pixels);
+    std::transform(sums.data(), sums.data() + pixels, dx.data(),
+                   [](auto sum) { return static_cast<T>(sum); });
+    dx.commit();
   });
-  store_totals<T>(context, totals, given.outputs[0]);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "optimized/cpu/ops/families.hpp"
 #include "optimized/cpu/products/matrix.hpp"
 #include "optimized/cpu/rows/dense.hpp"
+#include "optimized/cpu/rows/sums.hpp"
 #include "optimized/support/quantized.hpp"
 
 namespace gradgate::cpu {

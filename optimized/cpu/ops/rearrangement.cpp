@@ -90,67 +90,10 @@ void run_rearrangement(const Context& context, const Arguments& given) {
   copy(given.dy, rearranged(given, given.outputs[0]));
 }
 
-// Calls visit(an element of the indexed tensor, its place among those chosen), for dense tensors.
-template <class Visit>
-void for_each_chosen(const Arguments& given, const Visit& visit) {
-  const View table = view_of<float>(nullptr, given.inputs[0].shape);
-  View index = given.inputs[1];
-  if (given.op == "embedding") {
-    const std::int64_t skipped = given.is_backward ? given.integer("padding_index") : -1;
-    const std::int64_t width = table.shape[1];
-    std::int64_t place = 0;
-    for (const std::int64_t row : read_indices(index, table.shape[0])) {
-      for (std::int64_t step = 0; step < width && row != skipped; ++step)
-        visit(row * width + step, place + step);
-      place += width;
-    }
-    return;
-  }
-  const std::size_t axis = given.axis();
-  if (given.op == "index_select")
-    index = index.with_unit_axes(1, table.rank() - 1 - axis).broadcast_to(given.y_shape);
-  const std::vector<std::int64_t> indices = read_indices(index, table.shape[axis]);
-  View others = table;
-  others.shape = index.shape;
-  others.strides[axis] = 0;
-  Runs(others, view_of<float>(nullptr, index.shape)).for_each([&](const Run& run) {
-    for (std::int64_t step = 0; step < run.length; ++step) {
-      const std::int64_t place = run.second + step * run.second_stride;
-      visit(run.first + step * run.first_stride + indices[place] * table.strides[axis], place);
-    }
-  });
-}
-
-template <class T>
-void run_indexing(const Context& context, const Arguments& given) {
-  const bool is_scatter = given.op == "scatter_add";
-  if (is_scatter == given.is_backward) {
-    const Source<T> table(context, is_scatter ? given.dy : given.inputs[0]);
-    const Result<T> chosen(context, given.outputs.back());
-    for_each_chosen(given, [&](auto element, auto place) { chosen[place] = table[element]; });
-    chosen.commit();
-    if (is_scatter) copy(given.dy, given.outputs[0]);
-    return;
-  }
-  Totals totals(given.inputs[0].size());
-  if (is_scatter) {
-    const Source<T> x(context, given.inputs[0]);
-    for (std::size_t element = 0; element < totals.size(); ++element)
-      totals[element].add(x[element]);
-  }
-  const Source<T> terms(context, is_scatter ? given.inputs[2] : given.dy);
-  for_each_chosen(given, [&](auto element, auto place) { totals[element].add(terms[place]); });
-  store_totals<T>(context, totals, given.outputs[0]);
-}
-
 }  // namespace
 
 void rearrangement(const Context& context, const gradgate_call& call) {
   run_in_type(context, call, run_rearrangement<float>, run_rearrangement<double>);
-}
-
-void indexing(const Context& context, const gradgate_call& call) {
-  run_in_type(context, call, run_indexing<float>, run_indexing<double>);
 }
 
 }  // namespace gradgate::cpu

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "optimized/cpu/ops/families.hpp"
-#include "optimized/cpu/rows/dense.hpp"
+#include "optimized/cpu/rows/sums.hpp"
 #include "optimized/cpu/runtime/rescaled_moments.hpp"
 #include "optimized/cpu/runtime/scratch.hpp"
 
@@ -23,11 +23,21 @@ class Reduction {
         centred_(context.target, "(a - p) * q"),
         matching_(context.target, "a == p") {}
 
-  T reduce(const T* x) const {
-    if (op_ == "amax" || op_ == "amin") return extreme(x);
+  T reduce(const Pieces<T>& input, std::int64_t start) const {
+    if (op_ == "amax" || op_ == "amin") {
+      constexpr std::int64_t kLongPiece = 4 * kPiece;
+      const Scratch<T> extremes(divide_up(length_, kLongPiece));
+      for (std::int64_t done = 0; done < length_; done += kLongPiece) {
+        const std::int64_t count = std::min(kLongPiece, length_ - done);
+        extremes.data()[done / kLongPiece] =
+            extreme(InputPiece(input, start + done, count).data(), count);
+      }
+      return extreme(extremes.data(), divide_up(length_, kLongPiece));
+    }
+    const InputPiece row(input, start, length_);
+    const T* x = row.data();
     if (op_ == "var") return variance(x);
     if (op_ == "mean") return mean(x);
-    if (op_ == "sum") return static_cast<T>(plain_.sum({{x}}, length_));
     double product = 1;
     for (std::int64_t step = 0; step < length_; ++step) product *= x[step];
     return static_cast<T>(product);
@@ -37,29 +47,27 @@ class Reduction {
     if (op_ == "var") {
       centred_.map({{x}, {mean(x), static_cast<T>(2.0 * dy / freedom_)}}, length_, dx);
     } else if (op_ == "amax" || op_ == "amin") {
-      const T chosen = extreme(x);
+      const T chosen = extreme(x, length_);
       const double ties = matching_.sum({{x}, {chosen, 1}}, length_);
       matching_.map({{x}, {chosen, static_cast<T>(dy / ties)}}, length_, dx);
-    } else if (op_ == "prod") {
+    } else {
       T partial = dy;
       for (std::int64_t step = 0; step < length_; partial *= x[step++]) dx[step] = partial;
       partial = 1;
       for (std::int64_t step = length_; step-- > 0; partial *= x[step]) dx[step] *= partial;
-    } else {
-      std::fill_n(dx, length_, op_ == "mean" ? static_cast<T>(dy / count_) : dy);
     }
   }
 
  private:
-  T extreme(const T* x) const {
-    if (op_ == "amax") return plain_.largest(x, length_);
-    const Scratch<T> negated(length_);
-    centred_.map({{x}, {0, -1}}, length_, negated.data());
-    return -plain_.largest(negated.data(), length_);
+  T extreme(const T* x, std::int64_t count) const {
+    if (op_ == "amax") return plain_.largest(x, count);
+    const Scratch<T> negated(count);
+    centred_.map({{x}, {0, -1}}, count, negated.data());
+    return -plain_.largest(negated.data(), count);
   }
 
   T mean(const T* x) const {
-    const double sum = plain_.sum({{x}}, length_);
+    const double sum = plain_.total(x, length_);
     const auto moments = std::isfinite(sum) ? std::nullopt : rescaled_row_moments(x, length_, true);
     return static_cast<T>(moments ? moments->mean : sum / count_);
   }
@@ -79,19 +87,25 @@ class Reduction {
 template <class T>
 void running_sums(const Context& context, const Arguments& given) {
   const RowLayout rows(given);
-  const Source<T> terms(context,
+  const Pieces<T> input(context,
                         (given.is_backward ? given.dy : given.inputs[0]).with_last(rows.axes));
-  const Result<T> sums(context, given.outputs[0].with_last(rows.axes));
+  const Pieces<T> output(context, given.outputs[0].with_last(rows.axes));
   for_each_item(context, rows.count, rows.length, [&](std::int64_t row) {
+    const InputPiece from(input, row * rows.length, rows.length);
+    const OutputPiece to(output, row * rows.length, rows.length);
+    const T* terms = from.data();
+    T* sums = to.data();
+    const std::int64_t step = given.is_backward ? -1 : 1,
+                       end = given.is_backward ? -1 : rows.length;
     CompensatedSum sum;
-    for (std::int64_t step = 0; step < rows.length; ++step) {
-      const std::int64_t index =
-          row * rows.length + (given.is_backward ? rows.length - 1 - step : step);
-      sum.add(terms[index]);
-      sums[index] = static_cast<T>(sum.value());
+    for (std::int64_t index = given.is_backward ? rows.length - 1 : 0; index != end;
+         index += step) {
+      // A sum of floats needs no compensation in double.
+      sizeof(T) == 8 ? sum.add(terms[index]) : void(sum.rounded += terms[index]);
+      sums[index] = static_cast<T>(sizeof(T) == 8 ? sum.value() : sum.rounded);
     }
+    to.commit();
   });
-  sums.commit();
 }
 
 // In a type of more range, so that a product that underflows or overflows can come back.
@@ -123,17 +137,30 @@ void run_reduction(const Context& context, const Arguments& given) {
   if (given.op == "cumprod") return running_products<T>(context, given);
   if (given.op == "cumsum") return running_sums<T>(context, given);
   const RowLayout rows(given);
-  const Reduction<T> op(context, given, rows.length);
-  const Source<T> x(context, given.inputs[0].with_last(rows.axes));
-  const Source<T> dy(context, given.dy);
   const View& output = given.outputs[0];
-  const Result<T> result(context, given.is_backward ? output.with_last(rows.axes) : output);
+  if (given.op == "sum" || given.op == "mean") {
+    const auto divisor = static_cast<double>(given.op == "mean" ? rows.length : 1);
+    if (given.is_backward) return spread_evenly<T>(context, given.dy, rows.axes, output, divisor);
+    // A mean whose sum has overflowed is taken again below.
+    if (store_sums<T>(context, given.inputs[0], rows.axes, output, divisor) || given.op == "sum")
+      return;
+  }
+  const Reduction<T> op(context, given, rows.length);
+  const Pieces<T> x(context, given.inputs[0].with_last(rows.axes));
+  if (!given.is_backward) {
+    const Result<T> y(context, output);
+    for_each_item(context, rows.count, rows.length,
+                  [&](std::int64_t row) { y[row] = op.reduce(x, row * rows.length); });
+    return y.commit();
+  }
+  const Source<T> dy(context, given.dy);
+  const Pieces<T> dx(context, output.with_last(rows.axes));
   for_each_item(context, rows.count, rows.length, [&](std::int64_t row) {
-    const std::int64_t start = row * rows.length;
-    if (given.is_backward) return op.spread(x.data() + start, dy[row], result.data() + start);
-    result[row] = op.reduce(x.data() + start);
+    const InputPiece from(x, row * rows.length, rows.length);
+    const OutputPiece to(dx, row * rows.length, rows.length);
+    op.spread(from.data(), dy[row], to.data());
+    to.commit();
   });
-  result.commit();
 }
 
 }  // namespace

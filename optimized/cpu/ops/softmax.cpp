@@ -28,65 +28,76 @@ struct Logits : SoftmaxKernels<T> {
 template <class T>
 void softmax_forward(const Context& context, const Arguments& given) {
   const RowLayout rows(given);
-  const Source<T> x(context, given.inputs[0].with_last(rows.axes));
-  const Result<T> y(context, given.outputs[0].with_last(rows.axes));
+  const Pieces<T> x(context, given.inputs[0].with_last(rows.axes));
+  const Pieces<T> y(context, given.outputs[0].with_last(rows.axes));
   const Logits<T> logits(context.target);
-  const bool is_log = given.op == "log_softmax", streams = y.streams(x.data());
+  const bool is_log = given.op == "log_softmax", streams = y.streams(x);
   const RowRule<T> shifted(context.target, "a - p - q");
   for_each_item(context, rows.count, rows.length, [&](std::int64_t row) {
-    const T* from = x.data() + row * rows.length;
-    T* to = y.data() + row * rows.length;
+    const InputPiece from(x, row * rows.length, rows.length);
+    const OutputPiece to(y, row * rows.length, rows.length);
     if (is_log) {
-      const auto [largest, total] = logits.summarize(from, rows.length);
-      return shifted.map({{from}, {largest, std::log(total)}}, rows.length, to, streams);
+      const auto [largest, total] = logits.summarize(from.data(), rows.length);
+      shifted.map({{from.data()}, {largest, std::log(total)}}, rows.length, to.data(), streams);
+    } else {
+      const Scratch<T> scratch(streams ? rows.length : 0);
+      T* powers = streams ? scratch.data() : to.data();
+      const T total = logits.summarize(from.data(), rows.length, powers).total;
+      logits.scale(powers, rows.length, 1 / total, to.data(), streams);
     }
-    const Scratch<T> scratch(streams ? rows.length : 0);
-    T* powers = streams ? scratch.data() : to;
-    logits.scale(powers, rows.length, 1 / logits.summarize(from, rows.length, powers).total, to,
-                 streams);
+    to.commit();
   });
-  y.commit();
 }
 
 template <class T>
 void softmax_backward(const Context& context, const Arguments& given) {
   const RowLayout rows(given);
-  const Source<T> y(context, given.inputs[0].with_last(rows.axes));
-  const Source<T> dy(context, given.dy.with_last(rows.axes));
-  const Result<T> dx(context, given.outputs[0].with_last(rows.axes));
+  const Pieces<T> y(context, given.inputs[0].with_last(rows.axes));
+  const Pieces<T> dy(context, given.dy.with_last(rows.axes));
+  const Pieces<T> dx(context, given.outputs[0].with_last(rows.axes));
   const Logits<T> logits(context.target);
-  const bool is_log = given.op == "log_softmax", streams = dx.streams(dy.data());
-  const RowRule<T> plain(context.target, "a"), of_log(context.target, "b - exp(a) * p");
+  const bool is_log = given.op == "log_softmax", streams = dx.streams(dy);
+  const RowRule<T> of_log(context.target, "b - exp(a) * p");
   for_each_item(context, rows.count, rows.length, [&](std::int64_t row) {
     const std::int64_t start = row * rows.length;
-    const T* upstream = dy.data() + start;
-    if (!is_log)
-      return logits.gradient(y.data() + start, upstream, rows.length, 1, dx.data() + start,
-                             streams);
-    const auto total = static_cast<T>(plain.sum({{upstream}}, rows.length));
-    of_log.map({{y.data() + start, upstream}, {total}}, rows.length, dx.data() + start, streams);
+    const InputPiece saved(y, start, rows.length), upstream(dy, start, rows.length);
+    const OutputPiece to(dx, start, rows.length);
+    if (is_log) {
+      const auto total = static_cast<T>(of_log.total(upstream.data(), rows.length));
+      of_log.map({{saved.data(), upstream.data()}, {total}}, rows.length, to.data(), streams);
+    } else {
+      logits.gradient(saved.data(), upstream.data(), rows.length, 1, to.data(), streams);
+    }
+    to.commit();
   });
-  dx.commit();
 }
 
 template <class T>
 void logsumexp(const Context& context, const Arguments& given) {
   const RowLayout rows(given);
-  const Source<T> x(context, given.inputs[0].with_last(rows.axes));
-  const Source<T> dy(context, given.dy);
-  const View& output = given.outputs[0];
-  const Result<T> result(context, given.is_backward ? output.with_last(rows.axes) : output);
+  const Pieces<T> x(context, given.inputs[0].with_last(rows.axes));
   const Logits<T> logits(context.target);
+  if (given.is_backward) {
+    const Source<T> dy(context, given.dy);
+    const Pieces<T> dx(context, given.outputs[0].with_last(rows.axes));
+    return for_each_item(context, rows.count, rows.length, [&](std::int64_t row) {
+      const InputPiece from(x, row * rows.length, rows.length);
+      const OutputPiece to(dx, row * rows.length, rows.length);
+      const T total = logits.summarize(from.data(), rows.length, to.data()).total;
+      logits.scale(to.data(), rows.length, dy[row] / total, to.data(), false);
+      to.commit();
+    });
+  }
+  const Result<T> y(context, given.outputs[0]);
   for_each_item(context, rows.count, rows.length, [&](std::int64_t row) {
-    const T* from = x.data() + row * rows.length;
-    T* powers = given.is_backward ? result.data() + row * rows.length : nullptr;
-    const auto [largest, total] = logits.summarize(from, rows.length, powers);
-    if (given.is_backward) return logits.scale(powers, rows.length, dy[row] / total, powers, false);
+    const InputPiece piece(x, row * rows.length, rows.length);
+    const T* from = piece.data();
+    const auto [largest, total] = logits.summarize(from, rows.length);
     const auto is_nan = [](T logit) { return std::isnan(logit); };
     const bool is_infinite = std::isinf(largest) && std::none_of(from, from + rows.length, is_nan);
-    result[row] = is_infinite ? largest : largest + std::log(total);
+    y[row] = is_infinite ? largest : largest + std::log(total);
   });
-  result.commit();
+  y.commit();
 }
 
 template <class T>
@@ -120,7 +131,8 @@ class CrossEntropy {
     for_each_item(context_, rows_.count, rows_.length, [&](std::int64_t row) {
       const std::int64_t target = targets_[row];
       if (target == ignored_) return;
-      const T* x = x_.data() + row * rows_.length;
+      const InputPiece logits(x_, row * rows_.length, rows_.length);
+      const T* x = logits.data();
       const auto [largest, total] = logits_.summarize(x, rows_.length);
       const T log_total = std::log(total);
       losses[row].add((1 - smoothing_) * weights_[target] * (log_total - (x[target] - largest)));
@@ -138,18 +150,21 @@ class CrossEntropy {
 
   void backward() const {
     const Source<T> dy(context_, given_.dy.broadcast_to(given_.inputs[1].shape));
-    const Result<T> dx(context_, given_.outputs[0].with_last(rows_.axes));
+    const Pieces<T> dx(context_, given_.outputs[0].with_last(rows_.axes));
     const RowRule<T> finish(context_.target, "a * p - b * q");
-    const bool streams = dx.streams(x_.data());
-    const double spread =
-        even_share() * RowRule<T>(context_.target, "a").sum({{weights_.data()}}, rows_.length);
+    const bool streams = dx.streams(x_);
+    const double spread = even_share() * finish.total(weights_.data(), rows_.length);
     for_each_item(context_, rows_.count, rows_.length, [&](std::int64_t row) {
-      const T* x = x_.data() + row * rows_.length;
-      T* gradient = dx.data() + row * rows_.length;
+      const OutputPiece to(dx, row * rows_.length, rows_.length);
+      T* gradient = to.data();
       const std::int64_t target = targets_[row];
-      if (target == ignored_) return std::fill(gradient, gradient + rows_.length, T(0));
+      if (target == ignored_) {
+        fill_with(gradient, rows_.length, T(0));
+        return to.commit();
+      }
+      const InputPiece x(x_, row * rows_.length, rows_.length);
       const Scratch<T> powers(rows_.length);
-      const T total = logits_.summarize(x, rows_.length, powers.data()).total;
+      const T total = logits_.summarize(x.data(), rows_.length, powers.data()).total;
       const double scale = dy[row] / divisor_;
       const double own = (1 - smoothing_) * weights_[target];
       const auto gain = static_cast<T>(scale * (own + spread) / total);
@@ -157,8 +172,8 @@ class CrossEntropy {
       finish.map({{powers.data(), weights_.data()}, {gain, loss}}, rows_.length, gradient, streams);
       gradient[target] =
           powers.data()[target] * gain - weights_[target] * loss - static_cast<T>(scale * own);
+      to.commit();
     });
-    dx.commit();
   }
 
  private:
@@ -173,7 +188,8 @@ class CrossEntropy {
   const Context& context_;
   const Arguments& given_;
   RowLayout rows_;
-  Source<T> x_, weights_;
+  Pieces<T> x_;
+  Source<T> weights_;
   std::int64_t ignored_;
   std::vector<std::int64_t> targets_;
   double smoothing_;

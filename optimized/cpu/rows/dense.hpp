@@ -1,5 +1,5 @@
-// Tensors as dense rows of the type that a kernel computes in. One that already is so is not
-// copied.
+// Whole tensors as dense rows of the type that a kernel computes in, for kernels that read them in
+// no fixed order. One that already is so is not copied.
 #pragma once
 
 #include <algorithm>
@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "optimized/cpu/rows/kernels.hpp"
+#include "optimized/cpu/rows/pieces.hpp"
 #include "optimized/cpu/runtime/compensated_sum.hpp"
 #include "optimized/cpu/runtime/context.hpp"
 #include "optimized/cpu/runtime/stream_writer.hpp"
@@ -46,21 +47,15 @@ class Source {
 template <class T>
 class Result {
  public:
-  Result(const Context& context, View view);
+  Result(const Context& context, const View& view);
 
   T* data() const { return data_; }
   T& operator[](std::int64_t index) const { return data_[index]; }
   void commit() const;
 
-  // Whether to write it past the cache, given the input that it may overwrite.
-  bool streams(const T* input) const {
-    return !copy_ && input != data_ &&
-           view_.size() * std::int64_t{sizeof(T)} >= kLeastStreamedBytes;
-  }
-
  private:
-  Target target_;
-  View view_;
+  Pieces<T> pieces_;
+  std::int64_t size_;
   std::unique_ptr<T[]> copy_;
   T* data_;
 };
@@ -69,10 +64,6 @@ using Totals = std::vector<CompensatedSum>;
 
 template <class T>
 void store_totals(const Context& context, const Totals& totals, const View& output);
-
-// Sums a tensor over the axes along which the output was broadcast to it.
-template <class T>
-void store_sums(const Context& context, const View& terms, const View& output);
 
 // Calls body(index) for each, on several threads if there is enough work.
 template <class Body>

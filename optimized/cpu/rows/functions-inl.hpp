@@ -70,7 +70,7 @@ struct Functions {
   // exp(x) for x <= 0. In float it is within 2 ULPs, from a minimax fit, and flushes subnormals.
   static HWY_INLINE Vector decay(Vector x) {
     if constexpr (sizeof(T) == 8) {
-      return exp(x);
+      return any_exp(x);
     } else {
       constexpr float kFit[] = {0.00829028338F, 0.0418980978F, 0.166676372F,
                                 0.499991477F,   0.999999702F,  1};
@@ -108,7 +108,19 @@ struct Functions {
   // Highway's exponential holds between these.
   static constexpr double kLeastExponent = -800, kMostExponent = sizeof(T) == 4 ? 88 : 706;
 
-  static HWY_NOINLINE Vector exp(Vector x) {
+  static HWY_INLINE bool is_within(Vector x, double size) {
+    return hn::AllTrue(Tag(), hn::Lt(hn::Abs(x), of(size)));
+  }
+
+  // The fit of decay also holds for positive x, as long as the result is far from overflow.
+  static HWY_INLINE Vector exp(Vector x) {
+    if constexpr (sizeof(T) == 4) {
+      if (HWY_LIKELY(is_within(x, 87))) return decay(x);
+    }
+    return any_exp(x);
+  }
+
+  static HWY_NOINLINE Vector any_exp(Vector x) {
     const Vector top = of(kMostExponent);
     Vector result = hn::Exp(Tag(), hn::Max(hn::Min(x, top), of(kLeastExponent)));
     if (!hn::AllFalse(Tag(), hn::Gt(x, top))) {
@@ -122,8 +134,52 @@ struct Functions {
     return if_above(x, of(0), finite, if_zero(x, of(-HUGE_VAL), of(std::nan(""))));
   }
 
-  static HWY_NOINLINE Vector tanh(Vector x) {
+  // In float, Taylor's series serves where the quotient would cancel.
+  static HWY_INLINE Vector tanh(Vector x) {
+    if constexpr (sizeof(T) == 8) {
+      return wide_tanh(x);
+    } else {
+      constexpr float kSeries[] = {0.000590027441F, -0.00145583439F, 0.00359212804F,
+                                   -0.00886323553F, 0.0218694885F,   -0.053968254F,
+                                   0.133333333F,    -0.333333333F,   1};
+      const Vector size = hn::Abs(x), small = decay(of(-2) * size);
+      return if_above(of(0.55), size, x * polynomial(x * x, kSeries),
+                      hn::CopySignToAbs((of(1) - small) / (of(1) + small), x));
+    }
+  }
+
+  static HWY_NOINLINE Vector wide_tanh(Vector x) {
     return keeping_nan(x, hn::Tanh(Tag(), hn::Max(hn::Min(x, of(20)), of(-20))));
+  }
+
+  // Likewise.
+  static HWY_INLINE Vector erf(Vector x) {
+    if constexpr (sizeof(T) == 8) {
+      return from_library(std::erf, x);
+    } else {
+      constexpr float kSeries[] = {1.48071928e-08F,  -1.63658447e-07F, 1.64621144e-06F,
+                                   -1.49256504e-05F, 0.00012055333F,   -0.000854832702F,
+                                   0.00522397763F,   -0.0268661706F,   0.112837917F,
+                                   -0.376126389F,    1.12837917F};
+      const Vector size = hn::Abs(x), tail = normal_share(of(-std::numbers::sqrt2) * size);
+      return keeping_nan(x, if_above(of(1), size, x * polynomial(x * x, kSeries),
+                                     hn::CopySignToAbs(hn::NegMulAdd(of(2), tail, of(1)), x)));
+    }
+  }
+
+  // Highway's forms hold only for moderate arguments.
+  static HWY_NOINLINE Vector sin(Vector x) {
+    return is_within(x, 256) ? hn::Sin(Tag(), x) : from_library(std::sin, x);
+  }
+  static HWY_NOINLINE Vector cos(Vector x) {
+    return is_within(x, 256) ? hn::Cos(Tag(), x) : from_library(std::cos, x);
+  }
+  static HWY_NOINLINE Vector expm1(Vector x) {
+    return is_within(x, 80) ? hn::Expm1(Tag(), x) : from_library(std::expm1, x);
+  }
+  static HWY_NOINLINE Vector log1p(Vector x) {
+    const bool is_ordinary = is_within(x, 1e30) && hn::AllTrue(Tag(), hn::Gt(x, of(-1)));
+    return is_ordinary ? hn::Log1p(Tag(), x) : from_library(std::log1p, x);
   }
 
   static HWY_INLINE Vector sigmoid(Vector x) {

@@ -14,6 +14,7 @@
 #include <hwy/highway.h>
 
 #include "optimized/cpu/rows/functions-inl.hpp"
+#include "optimized/cpu/rows/loops-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace gradgate::cpu::HWY_NAMESPACE {
@@ -22,7 +23,7 @@ namespace {
 // Rows that a rule does not name are never loaded.
 #define RULE(rule_name, ...)                                                                    \
   if (name == (rule_name)) {                                                                    \
-    struct Rule {                                                                               \
+    struct Loop {                                                                               \
       static void map(const RowOperands<T>& operands, std::int64_t count, T* result,            \
                       bool streams) {                                                           \
         const auto rows = operands.rows;                                                        \
@@ -39,18 +40,18 @@ namespace {
         }                                                                                       \
       }                                                                                         \
     };                                                                                          \
-    return Rule::map;                                                                           \
+    return {Loop::map, #__VA_ARGS__};                                                           \
   }
 
 template <class T>
 struct Rules : Functions<T> {
   using Base = Functions<T>;
+  using Base::cos, Base::erf, Base::expm1, Base::log1p, Base::sin;
   using Base::decay, Base::exp, Base::log, Base::normal_share, Base::pow, Base::sigmoid,
       Base::soft_positive, Base::tanh, Base::times_exp;
-  using Base::if_above, Base::if_zero, Base::keeping_nan, Base::larger, Base::from_library,
-      Base::of, Base::or_wider;
+  using Base::if_above, Base::if_zero, Base::keeping_nan, Base::larger, Base::of, Base::or_wider;
   using typename Base::Tag, typename Base::Vector, typename Base::Wide;
-  using Vectors = typename RowRule<T>::Vectors;
+  using Rule = typename RowRule<T>::Rule;
 
   struct Row {
     const T* data;
@@ -103,7 +104,7 @@ struct Rules : Functions<T> {
     return dy * (std::pow(a, b) * (a == 0 ? 0 : std::log(a)));
   }
 
-  static Vectors activation(std::string_view name) {
+  static Rule activation(std::string_view name) {
     RULE("relu", larger(a(), zero))
     RULE("relu/0", if_above(a(), zero, dy(), zero))
     RULE("relu/y", if_above(a(), zero, dy(), zero))
@@ -143,7 +144,7 @@ struct Rules : Functions<T> {
     return elementary(name);
   }
 
-  static Vectors elementary(std::string_view name) {
+  static Rule elementary(std::string_view name) {
     RULE("exp", exp(a()))
     RULE("exp/0", times_exp(dy(), a()))
     RULE("exp/y", dy() * a())
@@ -155,15 +156,15 @@ struct Rules : Functions<T> {
     RULE("rsqrt", one / hn::Sqrt(a()))
     RULE("rsqrt/0", times_cube(of(-0.5) * dy(), one / hn::Sqrt(a())))
     RULE("rsqrt/y", times_cube(of(-0.5) * dy(), a()))
-    RULE("expm1", from_library(std::expm1, a()))
+    RULE("expm1", expm1(a()))
     RULE("expm1/0", times_exp(dy(), a()))
-    RULE("log1p", from_library(std::log1p, a()))
+    RULE("log1p", log1p(a()))
     RULE("log1p/0", dy() / (one + a()))
-    RULE("sin", from_library(std::sin, a()))
-    RULE("sin/0", dy() * from_library(std::cos, a()))
-    RULE("cos", from_library(std::cos, a()))
-    RULE("cos/0", hn::Neg(dy() * from_library(std::sin, a())))
-    RULE("erf", from_library(std::erf, a()))
+    RULE("sin", sin(a()))
+    RULE("sin/0", dy() * cos(a()))
+    RULE("cos", cos(a()))
+    RULE("cos/0", hn::Neg(dy() * sin(a())))
+    RULE("erf", erf(a()))
     RULE("erf/0", dy() * (of(2 * std::numbers::inv_sqrtpi) * decay(hn::Neg(square(a())))))
     RULE("reciprocal", one / a())
     RULE("reciprocal/0", hn::Neg(dy() / a() / a()))
@@ -174,7 +175,7 @@ struct Rules : Functions<T> {
     return arithmetic(name);
   }
 
-  static Vectors arithmetic(std::string_view name) {
+  static Rule arithmetic(std::string_view name) {
     RULE("add", hn::MulAdd(p, b(), a()))
     RULE("add/0", dy())
     RULE("add/1", p * dy())
@@ -218,7 +219,7 @@ struct Rules : Functions<T> {
   }
 
   // The steps of ops that work on whole rows.
-  static Vectors step(std::string_view name) {
+  static Rule step(std::string_view name) {
     RULE("a", a())
     RULE("a * p", a() * p)
     RULE("(a - p)^2", square(a() - p))
@@ -231,20 +232,24 @@ struct Rules : Functions<T> {
     RULE("tanh(a * p)", tanh(a() * p))
     RULE("a * (1 - b^2)", a() * (one - square(b())))
     RULE("a == p", hn::IfThenElseZero(hn::Eq(a(), p), q))
-    return nullptr;
+    return {};
   }
 
-  static T sum(const T* row, std::int64_t count) {
-    Vector total = of(0);
-    for (std::int64_t index = 0; index < count; index += kLanes<T>)
-      total = total + Row{row, index}();
-    return hn::GetLane(hn::SumOfLanes(Tag(), total));
+  static double sum(const T* row, std::int64_t count) {
+    return sum_row<1, T>(count,
+                         [=](auto at) GRADGATE_VECTOR_LAMBDA { return std::array{at(row)}; })[0];
   }
 
   static T largest(const T* row, std::int64_t count) {
     Vector best = of(-HUGE_VAL);
-    for (std::int64_t index = 0; index < count; index += kLanes<T>)
-      best = larger(best, Row{row, index}());
+    std::int64_t index = 0;
+    for (; index + 4 * kLanes<T> <= count; index += 4 * kLanes<T>) {
+      const auto at = [&](int vector) GRADGATE_VECTOR_LAMBDA {
+        return Row{row, index + vector * kLanes<T>}();
+      };
+      best = larger(best, larger(larger(at(0), at(1)), larger(at(2), at(3))));
+    }
+    for (; index < count; index += kLanes<T>) best = larger(best, Row{row, index}());
     if (!hn::AllTrue(Tag(), hn::Eq(best, best))) return std::numeric_limits<T>::quiet_NaN();
     return hn::GetLane(hn::MaxOfLanes(Tag(), best));
   }

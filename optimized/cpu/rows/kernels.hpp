@@ -29,17 +29,25 @@ class RowRule {
 
   RowRule(Target target, std::string_view name);
 
+  bool reads(std::size_t row) const;
+
   // If it streams, the result goes past the cache, and finish_streams must follow.
   void map(const RowOperands<T>& operands, std::int64_t count, T* result,
            bool streams = false) const;
   double sum(const RowOperands<T>& operands, std::int64_t count) const;  // Accurate at any length.
+  double total(const T* row, std::int64_t count) const { return table_.sum(row, count); }
   T largest(const T* row, std::int64_t count) const;  // NaN if any is, and -inf for none.
 
-  // What one dispatch target offers. Each takes a multiple of `lanes` elements.
+  struct Rule {
+    Vectors map = nullptr;
+    std::string_view formula;
+  };
+
+  // What one dispatch target offers. All but the sum take a multiple of `lanes` elements.
   struct Table {
     std::int64_t lanes;
-    Vectors map;
-    T (*sum)(const T*, std::int64_t count);
+    Rule rule;
+    double (*sum)(const T*, std::int64_t count);
     T (*largest)(const T*, std::int64_t count);
   };
 

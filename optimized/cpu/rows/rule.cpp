@@ -12,14 +12,20 @@ namespace gradgate::cpu {
 namespace {
 
 constexpr std::int64_t kMostLanes = 16;
-constexpr std::int64_t kTermsInLane = 16;  // Before a sum moves on into a wider one.
+constexpr std::int64_t kTermsAtOnce = 1024;
 
 }  // namespace
 
 template <class T>
 RowRule<T>::RowRule(Target target, std::string_view name) {
   load_rule(target, name, table_);
-  if (table_.map == nullptr) throw std::logic_error("there is no rule " + std::string(name));
+  if (table_.rule.map == nullptr) throw std::logic_error("there is no rule " + std::string(name));
+}
+
+template <class T>
+bool RowRule<T>::reads(std::size_t row) const {
+  constexpr std::array kLoads = {"a()", "b()", "c()", "d()", "dy()"};
+  return table_.rule.formula.find(kLoads[row]) != std::string_view::npos;
 }
 
 template <class T>
@@ -31,7 +37,7 @@ void RowRule<T>::map_few(const RowOperands<T>& operands, std::int64_t count, T* 
     if (few.rows[row] != nullptr) std::copy_n(few.rows[row], count, padded[row]);
     few.rows[row] = padded[row];
   }
-  table_.map(few, table_.lanes, padded[5], false);
+  table_.rule.map(few, table_.lanes, padded[5], false);
   std::copy_n(padded[5], count, result);
 }
 
@@ -44,19 +50,17 @@ void RowRule<T>::map(const RowOperands<T>& operands, std::int64_t count, T* resu
       streams ? std::min(count, (table_.lanes - past_vector) % table_.lanes) : 0;
   const std::int64_t end = count - (count - head) % table_.lanes;
   map_few(operands, head, result);
-  table_.map(operands.advanced(head), end - head, result + head, streams);
+  table_.rule.map(operands.advanced(head), end - head, result + head, streams);
   map_few(operands.advanced(end), count - end, result + end);
 }
 
 template <class T>
 double RowRule<T>::sum(const RowOperands<T>& operands, std::int64_t count) const {
-  const std::int64_t block = kTermsInLane * table_.lanes;
-  T terms[kTermsInLane * kMostLanes];
+  T terms[kTermsAtOnce];
   CompensatedSum total;
-  for (std::int64_t start = 0; start < count; start += block) {
-    std::int64_t length = std::min(block, count - start);
+  for (std::int64_t start = 0; start < count; start += kTermsAtOnce) {
+    const std::int64_t length = std::min(kTermsAtOnce, count - start);
     map(operands.advanced(start), length, terms);
-    while (length % table_.lanes != 0) terms[length++] = 0;
     total.add(table_.sum(terms, length));
   }
   return total.value();

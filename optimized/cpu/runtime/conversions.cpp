@@ -19,8 +19,8 @@ constexpr std::int32_t kFloatInfinity = 0x7F800000;
 constexpr std::int32_t kFloatMagnitude = 0x7FFFFFFF;
 constexpr std::int32_t kShortSign = 0x8000;
 
-// Drops the low bits of non-negative lanes, to nearest with ties to even. A carry out of a
-// significand raises the exponent, which is what rounding should do.
+// Drops the low bits of lanes that are unsigned or not negative, to nearest with ties to even. A
+// carry out of a significand raises the exponent, which is what rounding should do.
 template <int kDropped, class Integers>
 HWY_INLINE hn::Vec<Integers> round_off(Integers integers, hn::Vec<Integers> bits) {
   const auto odd = hn::ShiftRight<kDropped>(bits) & hn::Set(integers, 1);
@@ -43,14 +43,14 @@ struct Bfloat16 {
 
   template <class Floats>
   static HWY_INLINE void write(Floats, hn::Vec<Floats> value, std::uint16_t* destination) {
-    const hn::RebindToSigned<Floats> integers;
-    const auto bits = hn::BitCast(integers, value);
-    const auto magnitude = bits & hn::Set(integers, kFloatMagnitude);
-    const auto infinity = hn::Set(integers, kFloatInfinity);
-    const auto number = round_off<16>(integers, hn::Min(magnitude, infinity));
-    const auto quiet_nan = hn::Set(integers, 0x7FC0);
-    store_signed(integers, bits, hn::IfThenElse(magnitude > infinity, quiet_nan, number),
-                 destination);
+    const hn::RebindToUnsigned<Floats> words;
+    const hn::Rebind<std::uint16_t, Floats> shorts;
+    const auto bits = hn::BitCast(words, value);
+    const auto quiet_nan =
+        (hn::ShiftRight<16>(bits) & hn::Set(words, kShortSign)) | hn::Set(words, 0x7FC0);
+    const auto rounded = hn::IfThenElse(hn::RebindMask(words, hn::Eq(value, value)),
+                                        round_off<16>(words, bits), quiet_nan);
+    hn::StoreU(hn::TruncateTo(shorts, rounded), shorts, destination);
   }
 };
 
@@ -117,9 +117,18 @@ struct Half {
 
 #endif
 
+// A caller works on one piece before it converts the next, which meanwhile comes from memory. The
+// address need not exist.
+HWY_INLINE void fetch_later(const std::uint16_t* element) {
+  constexpr std::uintptr_t kBytesAhead = 4096;
+  __builtin_prefetch(
+      reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(element) + kBytesAhead));
+}
+
 template <class Format>
 void widen(const std::uint16_t* source, std::int64_t count, float* destination) {
   for_each_vector<float>(count, [=](auto floats, std::int64_t index) GRADGATE_VECTOR_LAMBDA {
+    fetch_later(source + index);
     hn::StoreU(Format::read(floats, source + index), floats, destination + index);
   });
 }
@@ -127,6 +136,7 @@ void widen(const std::uint16_t* source, std::int64_t count, float* destination) 
 template <class Format>
 void narrow(const float* source, std::int64_t count, std::uint16_t* destination) {
   for_each_vector<float>(count, [=](auto floats, std::int64_t index) GRADGATE_VECTOR_LAMBDA {
+    fetch_later(destination + index);
     Format::write(floats, load(floats, source + index), destination + index);
   });
 }
