@@ -78,7 +78,8 @@ class Bench {
         one.checker.set_gate(options_.gate);
         one.checker.follow_declared_class(*selected.op, selected.dtype);
       }
-      for (const TimedCase& timed : cases) {
+      for (const TimedCase& usual : cases) {
+        const TimedCase& timed = most_widely_taken(usual);
         Trial trial = Trial::from_recipes(timed.description);
         SharedEstimates shared(trial);
         const bool shares =
@@ -104,6 +105,31 @@ class Bench {
   Progress progress{"bench"};
 
  private:
+  // How many of the backends that have the op decline the case.
+  int refusals_of(const Case& description) {
+    const Trial trial = Trial::from_recipes(description);
+    int count = 0;
+    for (Contender& one : contenders_) {
+      if_available(one, [&] {
+        Timeouts timeouts;
+        if (!one.checker.declaration(*description.op, description.dtype)) return;
+        count += one.checker.status_of(trial, timeouts) == Answer::unsupported ? 1 : 0;
+      });
+    }
+    return count;
+  }
+
+  const TimedCase& most_widely_taken(const TimedCase& usual) {
+    const TimedCase* best = &usual;
+    int fewest = usual.variants.empty() ? 0 : refusals_of(usual.description);
+    for (const TimedCase& variant : usual.variants) {
+      if (fewest == 0) break;
+      if (const int count = refusals_of(variant.description); count < fewest)
+        std::tie(best, fewest) = std::pair(&variant, count);
+    }
+    return *best;
+  }
+
   bool has_room_to_share(const Case& description) const {
     double bytes = memory_needed(description);
     for (const std::int64_t size : description.output_sizes()) {

@@ -16,7 +16,8 @@ Report bench(const Catalogue& catalogue, const std::vector<BackendSource>& backe
 // The cases that `bench` times: dense, with plain values.
 struct TimedCase {
   Case description;
-  std::string layer;  // See Timing::layer.
+  std::string layer;                // See Timing::layer.
+  std::vector<TimedCase> variants;  // With another word for one attribute that nobody has set.
 };
 
 // The pinned shape, or else the op's layers of real networks, or else one shape of about a million

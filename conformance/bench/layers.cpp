@@ -79,6 +79,22 @@ std::string layer_text(const Plan& plan) {
   return text;
 }
 
+std::vector<TimedCase> variants_of(const Plan& plan, const Attributes& fixed) {
+  std::vector<TimedCase> variants;
+  for (const AttributeRule& rule : plan.op->attributes) {
+    if (fixed.find(rule.name) != nullptr || rule.is_opt_in) continue;
+    for (const AttributeValue& choice : rule.distinct_choices()) {
+      if (!std::holds_alternative<std::string>(choice) ||
+          is_same_value(choice, plan.attributes.at(rule.name)))
+        continue;
+      Plan other = plan;
+      other.attributes.set(rule.name, choice);
+      if (other.makes_a_case()) variants.push_back({other.to_case(), layer_text(other)});
+    }
+  }
+  return variants;
+}
+
 std::vector<Layer> layers_of(const SelectedOp& selected) {
   const CaseSpace& cases = selected.op->cases;
   if (selected.pins.shape || !selected.pins.extents.empty()) return {{selected.pins.extents}};
@@ -108,7 +124,7 @@ std::vector<TimedCase> timed_cases(const SelectedOp& selected, std::uint64_t see
         plan.recipes[op.input_index(name)] = {Distribution::empty};
       }
       plan.seed = seed;
-      TimedCase one{plan.to_case(), layer_text(plan)};
+      TimedCase one{plan.to_case(), layer_text(plan), variants_of(plan, layer.attributes)};
       if (std::ranges::count(cases, one.layer, &TimedCase::layer) == 0) {
         cases.push_back(std::move(one));
       }

@@ -186,6 +186,8 @@ bool Timeouts::may_repeat() const {
   return !has_timed_out_ && unexplained_delays_ < kMostUnexplainedDelays;
 }
 
+void Timeouts::forgo_repeats() { unexplained_delays_ = kMostUnexplainedDelays; }
+
 void Timeouts::note(const Execution& execution) {
   if (execution.answer.status == Answer::timed_out) has_timed_out_ = true;
   if (execution.answer.status != Answer::ok) return;
@@ -343,7 +345,11 @@ Outcome Checker::check_calls(const Trial& trial, Timeouts& timeouts, Tier tier,
   }
   if (second.answer.status != Answer::ok) return outcome_of(second.answer);
 
-  const std::optional<Trial> equivalent = conventions(description).equivalent(trial);
+  std::optional<Trial> equivalent = conventions(description).equivalent(trial);
+  if (std::optional<Trial> other = conventions(description).equivalent(trial, true);
+      other && !check_outputs(*other, first, second, tier, nullptr).is_finding()) {
+    equivalent = std::move(other);
+  }
   const Trial& judged = equivalent ? *equivalent : trial;
   Outcome outcome = check_outputs(judged, first, second, tier, equivalent ? nullptr : shared);
   if (equivalent && outcome.is_finding()) outcome.was_judged = false;  // The arbiter sees `trial`.

@@ -19,6 +19,7 @@ class Timeouts {
 
   // A late call is repeated with time to load or compile, and is blamed if it is then late again.
   bool may_repeat() const;
+  void forgo_repeats();
   void note_unexplained_delay() { ++unexplained_delays_; }
 
  private:

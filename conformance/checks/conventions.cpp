@@ -199,8 +199,9 @@ Frame Conventions::frame(const Case& description) const {
   return frame;
 }
 
-std::optional<Trial> Conventions::equivalent(const Trial& trial) const {
+std::optional<Trial> Conventions::equivalent(const Trial& trial, bool is_second) const {
   const Case& description = trial.description;
+  if (is_second && description.attributes.find("max") == nullptr) return std::nullopt;
   if (recomputing_) {
     Tensors inputs(trial.inputs.begin(), trial.inputs.begin() + std::ssize(recomputing_->inputs));
     Case own =
@@ -213,7 +214,7 @@ std::optional<Trial> Conventions::equivalent(const Trial& trial) const {
     for (std::int64_t index = 0; index < trial.inputs[input].size(); ++index) {
       if (!std::isnan(trial.inputs[input].get(index))) continue;
       if (!dropped) dropped = trial;
-      dropped->inputs[input].set(index, *description.op->dropped_nan);
+      dropped->inputs[input].set(index, (is_second ? -1 : 1) * *description.op->dropped_nan);
     }
   }
   return dropped;

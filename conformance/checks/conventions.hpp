@@ -28,7 +28,8 @@ class Conventions {
   Frame frame(const Case& description) const;
 
   // The call whose right outputs the kernel must give, if that is not the trial itself.
-  std::optional<Trial> equivalent(const Trial& trial) const;
+  // There is a second where a dropped NaN may become either of two limits.
+  std::optional<Trial> equivalent(const Trial& trial, bool is_second = false) const;
 
   // The call of Op::saved that goes with a forward or a backward, if the kernel saves that tensor.
   std::optional<Trial> saved_trial(const Trial& trial) const;

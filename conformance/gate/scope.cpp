@@ -56,15 +56,22 @@ void note_gaps(const BackendSummary& backend, const std::vector<SelectedOp>& sel
 
 void note_missing_groups(const BackendSummary& backend, const std::vector<SelectedOp>& selected_ops,
                          Results& results) {
+  constexpr std::int64_t kMostNamed = 12;
+  std::int64_t not_run = 0;
   for (const SelectedOp& selected : selected_ops) {
     const Group wanted{backend.name, selected.op->name, name_of(selected.dtype)};
     if (has_group(results, backend.name, selected, false)) continue;
     if (!backend.lacks(wanted.op, wanted.dtype)) {
-      results.unchecked.push_back(wanted.title() + ": no case was run");
+      if (++not_run <= kMostNamed)
+        results.unchecked.push_back(wanted.title() + ": no case was run");
     } else if (!selected.pins.calls.empty()) {
       results.unchecked.push_back(wanted.title() +
                                   ": the workload needs it, and it is not claimed");
     }
+  }
+  if (not_run > kMostNamed) {
+    results.unchecked.push_back("nor was one in " + std::to_string(not_run - kMostNamed) +
+                                " further groups on " + backend.name);
   }
 }
 

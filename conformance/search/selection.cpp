@@ -141,7 +141,7 @@ bool is_glob(const std::string& pattern) {
 }
 
 bool matches_glob(const std::string& pattern, const std::string& name) {
-  return fnmatch(pattern.c_str(), name.c_str(), FNM_CASEFOLD) == 0;
+  return fnmatch(pattern.c_str(), name.c_str(), FNM_CASEFOLD | FNM_EXTMATCH) == 0;
 }
 
 std::vector<SelectedOp> select(const Catalogue& catalogue, const Selection& selection) {

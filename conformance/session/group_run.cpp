@@ -69,6 +69,20 @@ bool GroupRun::has_new_failures() const {
   });
 }
 
+bool GroupRun::has_crashed_or_hung() {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(failures_.kinds, [](auto& kind) {
+    return kind.first.check == Check::crash || kind.first.check == Check::timeout;
+  });
+}
+
+Answer::Status GroupRun::try_first_case(Checker& checker) {
+  Timeouts once;
+  once.forgo_repeats();
+  checker.set_gate(gate_);
+  return checker.status_of(Trial::from_recipes(cases_.plan(0).to_case()), once);
+}
+
 bool GroupRun::takes_valid_cases() {
   constexpr std::int64_t kFewest = 3;
   const Counts& counts = tally_.counts();

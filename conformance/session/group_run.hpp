@@ -32,8 +32,10 @@ class GroupRun {
   bool has_new_failures() const;  // That fail the gate.
   bool has_runaways() const { return runaways_ + known_runaways_ > 0; }
   bool takes_valid_cases();
+  bool has_crashed_or_hung();
+  Answer::Status try_first_case(Checker& checker);  // It is neither judged nor counted.
 
-  // Asks whether the backend has the op. `wanted` is the number of cases, or 0 if time decides.
+  // Takes in what the backend declares. `wanted` is the number of cases, or 0 if time decides.
   void declare(Checker& checker, std::int64_t wanted, bool is_split);
 
   // The baseline's own cases come first, and then any saved folders.

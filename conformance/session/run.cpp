@@ -58,7 +58,13 @@ class BackendRun {
       fill_groups();
       if (options_.updates_baseline && !options_.seconds) survey();
       progress_.is_shrinking = true;
-      if (options_.investigates) in_parallel([this](Checker& own) { investigate_groups(own); });
+      if (answers_ == Answers::never) {
+        report.results.unchecked.push_back(
+            "backend " + source_.name +
+            " crashed or hung in every op that was tried, so its other cases were not run");
+      } else if (options_.investigates) {
+        in_parallel([this](Checker& own) { investigate_groups(own); });
+      }
     } catch (const Interrupted&) {
       report.results.complete = false;
     } catch (const BackendUnavailable& error) {
@@ -168,6 +174,24 @@ class BackendRun {
     return seconds_ && seconds_since(start_) >= share * *seconds_;
   }
 
+  // Tries ops from all over the selection, while the other jobs wait.
+  bool breaks_everywhere(Checker& own) {
+    constexpr std::size_t kTriedGroups = 32;
+    constexpr double kMostSeconds = 25;
+    if (groups_.size() < kTriedGroups || options_.baseline != nullptr) return false;
+    const Clock::time_point start = Clock::now();
+    int broken = 0;
+    for (std::size_t tried = 1; tried <= kTriedGroups && seconds_since(start) < kMostSeconds;
+         ++tried) {
+      constexpr std::size_t kScatter = 13;  // So that the first few are far apart.
+      const std::size_t place = tried * kScatter % kTriedGroups * groups_.size() / kTriedGroups;
+      const Answer::Status status = groups_[place].try_first_case(own);
+      if (status == Answer::ok) return false;
+      broken += status >= Answer::broke ? 1 : 0;
+    }
+    return broken > 1;
+  }
+
   void check_cases(Checker& own) {
     std::unique_lock lock(mutex_);
     while (!is_abandoned_ && !has_enough_) {
@@ -185,6 +209,11 @@ class BackendRun {
       turns_.finish(*turn, seconds, has_run);
       if (group.has_ended_early()) turns_.close(turn->group);
       if (!has_run) continue;
+      if (answers_ == Answers::unknown) {
+        const bool is_dead = group.has_crashed_or_hung() && breaks_everywhere(own);
+        answers_ = is_dead ? Answers::never : Answers::sometimes;
+        has_enough_ = is_dead;
+      }
       has_enough_ = has_enough_ || (verdict == Verdict::fail && options_.stops_at_first_failure);
       ++progress_.counts[*verdict];
       if (options_.progress) options_.progress(progress_);
@@ -257,6 +286,7 @@ class BackendRun {
   std::mutex mutex_;  // Guards the rest.
   Turns turns_;
   bool has_enough_ = false;
+  enum class Answers : std::uint8_t { unknown, sometimes, never } answers_ = Answers::unknown;
   Progress progress_;
 };
 

@@ -1,7 +1,6 @@
 #include "conformance/session/selftest.hpp"
 
 #include <dlfcn.h>
-#include <fnmatch.h>
 
 #include <algorithm>
 #include <future>
@@ -14,11 +13,12 @@ namespace {
 
 // The ops that the member has, of those that the user selected.
 std::vector<std::string> ops_of(const ZooMember& member, const Selection& selection) {
+  const std::vector<SelectedOp> wanted = select(built_in_catalogue(), selection);
   std::vector<std::string> names;
-  for (const SelectedOp& selected : select(built_in_catalogue(), selection)) {
+  for (const SelectedOp& selected : select(built_in_catalogue(), {{member.ops}})) {
     const std::string& name = selected.op->name;
-    const bool has_it = fnmatch(member.ops, name.c_str(), FNM_EXTMATCH) == 0;
-    if (has_it && std::ranges::count(names, name) == 0) names.push_back(name);
+    const bool is_wanted = std::ranges::count(wanted, selected.op, &SelectedOp::op) > 0;
+    if (is_wanted && std::ranges::count(names, name) == 0) names.push_back(name);
   }
   return names;
 }

@@ -11,7 +11,7 @@ namespace {
 // Equal terms lose equal remainders, so m of them drift as m, where others scatter as sqrt(m).
 template <class Scalar>
 Scalar total_with_repeats(const Sum<Scalar>& sum, double squared_repeats) {
-  const Scalar total = sum.total();
+  Scalar total = sum.total();
   if constexpr (kCarriesBound<Scalar>) {
     const double ratio = std::sqrt(squared_repeats / static_cast<double>(sum.count())) / 4;
     if (active_model.bound == Bound::expected && ratio > 1)

@@ -67,7 +67,7 @@ void forward(Kind kind, const Input<Scalar>& x, const Input<Scalar>& weights, Ca
     for (std::int64_t step = 0; step < length; ++step) {
       const std::int64_t parameter = geometry.parameter(row, step);
       const Scalar weight = element_or(weights, parameter, 1);
-      const Scalar value = x[start + step];
+      const Scalar& value = x[start + step];
       Scalar y = (value - centre) * r * weight;
       if (centres) y = y + element_or(call.inputs[2], parameter, 0);
       call.outputs[0].set(start + step, in_any_order(y, (reach_of(value) + reach_of(centre)) *

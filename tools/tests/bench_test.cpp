@@ -25,6 +25,17 @@ class Bench : public CommandTest {
   double figure(const std::string& key) const { return std::stod(result("/timings/0/" + key)); }
 };
 
+TEST_F(Bench, PicksTheAttributesThatEveryBackendTakes) {
+  const std::string both = "KERNEL=inverse_only " + built("bin/gradgate") +
+                           " bench --out results --op fused_batch_norm_grad --shape 4x8x8x8 --time "
+                           "0.01 --backend cpu --backend " +
+                           built("tests/changing.so");
+  ASSERT_EQ(shell(both).status, 0);
+  EXPECT_THAT(result("/timings/0/case"), HasSubstr("saved_statistic=inverse_std"));
+  EXPECT_EQ(result("/timings/1/case"), result("/timings/0/case"));
+  EXPECT_EQ(shell(both + " --attr saved_statistic=variance").status, 3);
+}
+
 TEST_F(Bench, SummarisesABackendsOwnClockAgainstItsDevice) {
   const CommandResult run = clocked("device");
   ASSERT_EQ(run.status, 0) << run.output;

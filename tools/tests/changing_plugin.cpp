@@ -38,6 +38,8 @@ void compute(const gradgate_call& call) {
   if (has("declines") || (has("declines_halves") && is_half) || (has("seldom") && channels != 5)) {
     plugin::throw_unsupported("no kernel");
   }
+  if (has("inverse_only") && plugin::text_attribute(call, "saved_statistic") != "inverse_std")
+    plugin::throw_unsupported("it takes no variance");
   if (has("picky") && call.threads > 1) plugin::throw_unsupported("one thread only");
   if (has("crash") && channels == 0) std::abort();
   while (has("hang") && call.threads > 1) pause();

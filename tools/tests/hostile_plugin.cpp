@@ -1,4 +1,5 @@
 // An honest batch norm, until a call has three channels or more. Its options say what it does then.
+// With SPARED_OP set, it claims every op, and does that in all but those that begin so.
 
 #include <unistd.h>
 
@@ -124,6 +125,10 @@ gradgate_status open_deed(const char* options, void** state, gradgate_message me
 
 gradgate_status run(void* state, const gradgate_call* call) {
   return plugin::answer(call->message, [&] {
+    if (const char* spared = std::getenv("SPARED_OP")) {
+      if (std::string_view(call->op).starts_with(spared)) return;
+      return (*static_cast<Deed*>(state))(*call);
+    }
     const gradgate_tensor& sums = call->outputs[1]->tensor;
     const bool is_backward = std::string(call->op) == "fused_batch_norm_grad";
     if (!is_backward || sums.shape[0] < 3) return compute(*call);

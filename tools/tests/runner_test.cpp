@@ -161,6 +161,21 @@ TEST_F(Runner, InProcessReplayCallsTheKernelInTheProgramItself) {
   EXPECT_THAT(replay.output, HasSubstr("parent " + shell_process + "\n"));
 }
 
+TEST_F(Runner, ABackendThatBreaksInEveryOpIsCutShortAndOneThatAnswersInSomeIsNot) {
+  const auto run = [&](const std::string& spared, const std::string& deed) {
+    return shell("SPARED_OP=" + spared + " " + built("bin/gradgate") +
+                 " run --out results --jobs 1" +
+                 " --timeout 0.05 --op '*norm*,*pool2d*' --level quick --cases 1" + hostile(deed));
+  };
+  for (const char* deed : {"abort", "hang"}) {
+    const CommandResult dead = run("none", deed);
+    EXPECT_EQ(dead.status, 1);
+    EXPECT_THAT(dead.output, testing::HasSubstr("crashed or hung in every op that was tried"));
+    EXPECT_EQ(finding_count(), 1);
+  }
+  EXPECT_THAT(run("max_pool2d", "abort").output, testing::Not(testing::HasSubstr("not checked")));
+}
+
 TEST_F(Runner, ResultsDoNotDependOnTheNumberOfJobs) {
   const std::string run =
       "--backend cpu --backend zoo:upstream_strides_ignored --backend zoo:naive_variance "

@@ -195,6 +195,23 @@ TEST(Conventions, ADroppedNanMustGiveTheOtherOperand) {
   EXPECT_THAT(verdict("relu", "", relu(0)), HasSubstr("x holds a NaN"));
 }
 
+TEST(Conventions, AClampMayTakeEitherLimitFirst) {
+  for (const bool takes_upper_first : {false, true}) {
+    const Kernel clamp = [=](const KernelCall& call) {
+      const auto x = call.input<float>("x");
+      const double low = call.real("min"), high = call.real("max");
+      require(low <= high);
+      for (std::int64_t index = 0; index < x.size(); ++index) {
+        call.output<float>("y")[index] =
+            static_cast<float>(takes_upper_first ? std::fmax(std::fmin(x[index], high), low)
+                                                 : std::fmin(std::fmax(x[index], low), high));
+      }
+    };
+    EXPECT_EQ(verdict("clamp", "nan=dropped", clamp), kPassed);
+    EXPECT_THAT(verdict("clamp", "", clamp), HasSubstr("x holds a NaN"));
+  }
+}
+
 TEST(Conventions, ThatDoNotFitAreRefusedWithTheOpAndTheCause) {
   for (const auto& [text, cause] :
        std::vector<std::pair<std::string, std::string>>{{"acumulates=da", "accumulates"},
