@@ -72,10 +72,10 @@ Markup worst_elements(const Finding& finding) {
   if (map == finding.maps.end()) return {};
   Markup rows;
   for (const ErrorMap::Element& element : map->worst) {
-    rows += markup("<tr><td>[{}]<td>{}<td>{}<td>{:.3g}",
-                   fmt::format("{}", fmt::join(element.index, ", ")),
-                   element_text(element.got, finding.dtype),
-                   element_text(element.expected, finding.dtype), element.got - element.expected);
+    rows += markup(
+        "<tr><td>[{}]<td>{}<td>{}<td>{:.3g}", fmt::format("{}", fmt::join(element.index, ", ")),
+        element_text(element.got, finding.dtype), element_text(element.expected, finding.dtype),
+        std::fabs(element.got - element.expected));
   }
   return markup(
       R"(<h4>The worst elements of <code>{}</code>{}</h4><div class="scroll"><table class="worst"><thead><tr>)"

@@ -138,7 +138,7 @@ class Page(unittest.TestCase):
 
     def test_an_element_has_one_bound_under_one_name(self):
         results = oldest()
-        results["findings"][0]["maps"] = self.results["findings"][0]["maps"]
+        results["findings"][0] |= {"maps": self.results["findings"][0]["maps"], "also": []}
         self.open_results(results)
         self.assertEqual(
             re.findall(r"(?:limit|bound) [\d.]+", self.tab.texts("#finding-1")[0]), ["limit 0.125"]

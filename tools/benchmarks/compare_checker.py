@@ -44,15 +44,37 @@ def usual_test(shape: tuple[int, ...]) -> None:
         x, weight, bias = (one.to(dtype).detach().requires_grad_() for one in drawn)
         y = torch.nn.functional.batch_norm(x, None, None, weight, bias, training=True)
         gradients.append(torch.autograd.grad(y, (x, weight, bias), upstream.to(dtype)))
-    for got, expected in zip(*gradients, strict=True):
+    compare(*gradients)
+
+
+def compare(narrow: Sequence[torch.Tensor], wide: Sequence[torch.Tensor]) -> None:
+    for got, expected in zip(narrow, wide, strict=True):
         # Its default tolerances reject some right results, which costs it no less time.
         with contextlib.suppress(AssertionError):
             torch.testing.assert_close(got, expected.float())
 
 
-def usual_tests(count: int) -> None:
-    for _ in range(count):
-        usual_test(SMALL)
+def direct_test(shape: tuple[int, ...]) -> None:
+    """The leanest test that PyTorch allows: its backward kernel, with no autograd around it."""
+    drawn = torch.randn(shape), torch.randn(shape), torch.randn(shape[1])
+    variance, mean = torch.var_mean(drawn[1], (0, 2, 3), correction=0)
+    statistics = mean, torch.rsqrt(variance + 1e-5)
+    gradients = []
+    for dtype in (torch.float32, torch.float64):
+        dy, x, weight, *saved = (one.to(dtype) for one in (*drawn, *statistics))
+        backward = torch.ops.aten.native_batch_norm_backward
+        gradients.append(backward(dy, x, weight, None, None, *saved, True, 1e-5, [True] * 3))
+    compare(*gradients)
+
+
+def small_tests_in_a_second(test: Callable[[tuple[int, ...]], None]) -> float:
+    count = SMALL_CASES // 5
+
+    def work() -> None:
+        for _ in range(count):
+            test(SMALL)
+
+    return count / seconds_of(work)
 
 
 def seconds_of(work: Callable[[], object], cores: Sequence[int] = (0,)) -> float:
@@ -83,10 +105,13 @@ class Gradgate:
 
         return seconds_of(work, cores)
 
-    def small_cases(self, *cores: int) -> float:
+    def small_cases(self, *cores: int, shape: tuple[int, ...] = ()) -> float:
         """Cases in a second, with a job for each core."""
         count = SMALL_CASES * len(cores)
-        return count / self.run(*BATCH_NORM, "--level=quick", f"--cases={count}", cores=cores)
+        pins = ["--shape", "x".join(map(str, shape))] if shape else []
+        return count / self.run(
+            *BATCH_NORM, *pins, "--level=quick", f"--cases={count}", cores=cores
+        )
 
     def two_programs(self) -> float:
         """The same for two runs that share nothing, which shows what the machine allows."""
@@ -105,13 +130,14 @@ def repeated(timing: Callable[[], float]) -> float:
 
 
 def one_round(gradgate: Gradgate) -> dict[str, float]:
-    count = SMALL_CASES // 5
-    theirs = count / seconds_of(lambda: usual_tests(count))
+    theirs = small_tests_in_a_second(usual_test)
     ours = gradgate.small_cases(0)
     figures = {
         "Small cases a second, PyTorch": theirs,
         "Small cases a second, gradgate": ours,
         "Small cases, ratio": ours / theirs,
+        "At one shape, ratio to the direct test": gradgate.small_cases(0, shape=SMALL)
+        / small_tests_in_a_second(direct_test),
         "Two jobs against one": gradgate.small_cases(0, 1) / ours,
         "Two programs against one": gradgate.two_programs() / ours,
     }

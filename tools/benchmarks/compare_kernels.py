@@ -5,6 +5,7 @@ peer's time over ours, as a geometric mean over the layers, forward and backward
 """
 
 import argparse
+import itertools
 import json
 import os
 import statistics
@@ -19,7 +20,14 @@ OPS = (
     *("fused_batch_norm", "layer_norm", "rms_norm", "group_norm", "softmax", "cross_entropy"),
     *("gelu", "silu", "matmul", "conv2d", "scaled_dot_product_attention"),
 )
-THREADS = (1, 2)
+FURTHER_OPS = (
+    *("add", "mul", "div", "where", "exp", "log", "tanh", "sin", "erf", "pow", "mse_loss"),
+    *("sum", "mean", "var", "amax", "cumsum", "max_pool2d", "avg_pool2d", "adaptive_avg_pool2d"),
+    *("embedding", "index_select", "gather"),
+)
+
+# In these PyTorch only returns a view.
+VIEWS = ("add_grad", "sum_grad")
 
 # PyTorch saves the inverse deviation and oneDNN the variance, so cpu meets each on its own terms.
 CONVENTIONS = ("saved_statistic=variance", "saved_statistic=inverse_std")
@@ -39,7 +47,7 @@ class Ratio(NamedTuple):
     threads: int
 
 
-def bench(op: str, arguments: argparse.Namespace, out: Path) -> Any:
+def bench(op: str, dtype: str, arguments: argparse.Namespace, out: Path) -> Any:
     backends = ["cpu", f"torch:python={sys.executable}"]
     # oneDNN 3.13 takes twice PyTorch's time for group_norm, and a hundred times for its gradient.
     # With AVX-512, it convolves row-major images in its reference kernel, which takes minutes.
@@ -47,8 +55,9 @@ def bench(op: str, arguments: argparse.Namespace, out: Path) -> Any:
         backends.append(arguments.onednn)
     if op in ("matmul", "conv2d"):
         backends.append(f"{arguments.onednn}:reorder")  # In the layouts that it chooses.
-    command = [arguments.gradgate, "bench", "--op", f"{op},{op}_grad", "--out", str(out)]
-    command += ["--threads", ",".join(map(str, THREADS)), "--time", str(arguments.time)]
+    command = [arguments.gradgate, "bench", "--dtype", dtype, "--out", str(out)]
+    command += ["--op", op if f"{op}_grad" in VIEWS else f"{op},{op}_grad"]
+    command += ["--threads", ",".join(map(str, arguments.threads)), "--time", str(arguments.time)]
     command += [word for backend in backends for word in ("--backend", backend)]
     if op == "fused_batch_norm":
         command += [word for setting in CONVENTIONS for word in ("--attr", setting)]
@@ -83,12 +92,12 @@ def ratios_of(results: Any) -> list[Ratio]:
     return [min(candidates) for candidates in by_layer.values()]
 
 
-def row(name: str, ratios: list[Ratio]) -> str:
+def row(name: str, ratios: list[Ratio], thread_counts: list[int]) -> str:
     def mean(chosen: list[Ratio]) -> str:
         return f"{statistics.geometric_mean(one.value for one in chosen):.2f}" if chosen else "-"
 
     cells = [name, mean(ratios)]
-    for threads in THREADS:
+    for threads in thread_counts:
         for is_backward in (False, True):
             cells.append(
                 mean(
@@ -106,23 +115,25 @@ def row(name: str, ratios: list[Ratio]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("ops", nargs="*", metavar="OP", help=f"some of {', '.join(OPS)}")
+    parser.add_argument("ops", nargs="*", metavar="OP", help="by default, the ops with layers")
+    parser.add_argument("--further", action="store_true", help="time the ops without layers")
+    parser.add_argument("--dtypes", nargs="+", default=["f32"])
+    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--gradgate", default="build/bin/gradgate")
     parser.add_argument("--onednn", default="onednn", help="the backend's name or its plugin")
     parser.add_argument("--time", type=float, default=0.25, help="seconds for each timing")
     parser.add_argument("--out", type=Path, help="keep each op's report in a folder here")
     parser.add_argument("--layers", action="store_true", help="also print every layer's ratio")
     arguments = parser.parse_args()
-    if unknown := set(arguments.ops) - set(OPS):
-        parser.error(f"there are no layers for {', '.join(sorted(unknown))}")
+    ops = arguments.ops or (FURTHER_OPS if arguments.further else OPS)
 
-    passes = [f"{name}, {threads}" for threads in THREADS for name in ("Forward", "Backward")]
+    passes = [f"{name}, {count}" for count in arguments.threads for name in ("Forward", "Backward")]
     print(f"| Op | Ratio | {' | '.join(passes)} | Lowest | oneDNN is the peer |")
     print("|---|" + "--:|" * (len(passes) + 3))
     remarks: dict[str, None] = {}  # In order, and each once.
     with tempfile.TemporaryDirectory() as folder:
-        for op in arguments.ops or OPS:
-            results = bench(op, arguments, (arguments.out or Path(folder)) / op)
+        for op, dtype in itertools.product(ops, arguments.dtypes):
+            results = bench(op, dtype, arguments, (arguments.out or Path(folder)) / op / dtype)
             ratios = ratios_of(results)
             parts = {f"`{op}`": ratios}
             if op == "fused_batch_norm":
@@ -133,7 +144,7 @@ def main() -> None:
                     for name in ("NCHW", "NHWC")
                 }
             for name, part in parts.items():
-                print(row(name, part), flush=True)
+                print(row(f"{name}, {dtype}", part, arguments.threads), flush=True)
             lines = [one["description"] for one in results["backends"]]
             lines += [
                 "{backend} {op}: {fail} fail, {inconclusive} inconclusive".format_map(one)
