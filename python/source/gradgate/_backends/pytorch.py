@@ -378,6 +378,8 @@ class Adapter:
             return None
         if op == "dequantize" and dtype != "float32":
             return None
+        if op.startswith("avg_pool3d") and dtype.endswith("16") and not is_on_device:
+            return None
         has_atomics = is_on_device and op in USE_ATOMICS
         takes = OPTIONS.get(op.removesuffix(GRAD)) or quantization.TAKES.get(op, "")
         return Declaration(has_atomics, self._tensors.allows_tf32(op), takes)
