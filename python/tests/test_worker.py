@@ -115,12 +115,13 @@ def test_bench_times_a_backward_without_its_forward(run_patched):
 def test_the_torch_backend_selects_its_kernels(run_gradgate):
     pytest.importorskip("torch")
 
-    def run(option, op):
-        options = "--dtype", "f32", "--cases", "6", "--contiguous", "--op", op
+    def run(option, op, *pins):
+        options = "--dtype", "f32", "--cases", "6", "--contiguous", "--op", op, *pins
         return run_gradgate("run", "--backend", f"torch:{option}", *options)[0]
 
     assert run("attention=math", "scaled_dot_product_attention").returncode == 0
     assert run("batch_norm=auto", "fused_batch_norm*").returncode == 0
-    assert "does not take it" in run("attention=cudnn", "scaled_dot_product_attention").stdout
+    cudnn = run("attention=cudnn", "scaled_dot_product_attention", "--attr", "is_causal=false")
+    assert "does not take it" in cudnn.stdout
     assert "does not give it to cuDNN" in run("batch_norm=cudnn", "fused_batch_norm_grad").stdout
     assert "not one of auto, math" in run("attention=fast", "relu").stdout

@@ -138,7 +138,9 @@ class Page(unittest.TestCase):
 
     def test_an_element_has_one_bound_under_one_name(self):
         results = oldest()
-        results["findings"][0] |= {"maps": self.results["findings"][0]["maps"], "also": []}
+        worst = [{"index": [1], "got": 1.5, "expected": 2, "bound": 0.0625}]
+        maps = [self.results["findings"][0]["maps"][0] | {"worst": worst}]
+        results["findings"][0] |= {"maps": maps, "also": []}
         self.open_results(results)
         self.assertEqual(
             re.findall(r"(?:limit|bound) [\d.]+", self.tab.texts("#finding-1")[0]), ["limit 0.125"]

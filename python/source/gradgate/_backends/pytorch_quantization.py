@@ -51,13 +51,14 @@ def scaled_matmul(
     decline_if(not is_taken or not has_like_blocks, "PyTorch scales FP8 by the tensor or the row")
     decline_if(optional(others[0]) is not None, "PyTorch has one level of scales")
     require(scale_b.shape[1] == 1, "scale_b must have one column")
+    # With AMX it calls oneDNN, which lacks the FNUZ formats, and any if it is held to AVX2.
+    has_amx = a.device.type == "cpu" and torch.cpu._is_amx_tile_supported()
+    decline_if(has_amx and "fnuz" in given.format_a + given.format_b, "oneDNN has no FNUZ formats")
     scales = scale_a, scale_b.t()
     try:
         return torch._scaled_mm(a, b.t(), *scales, optional(bias), out_dtype=bias.dtype)
     except RuntimeError as error:
-        # With AMX it always calls oneDNN, which lacks some formats, and all if held to AVX2.
-        lacks = "could not create a primitive descriptor", "itensor_view_from_dense expects"
-        decline_if(any(text in str(error) for text in lacks), "oneDNN has no kernel for it here")
+        decline_if("could not create a primitive" in str(error), "oneDNN has no kernel for it here")
         raise
     except ValueError:
         decline_if(not all(one.is_contiguous() for one in scales), "it takes only dense scales")
