@@ -49,6 +49,7 @@ function(gradgate_add_plugin name)
     set(plugin_DIRECTORY ${GRADGATE_BACKEND_DIRECTORY})
   endif()
   add_library(gradgate_plugin_${name} MODULE ${plugin_SOURCES})
+  gradgate_batch(gradgate_plugin_${name} 9)
   target_link_libraries(gradgate_plugin_${name} PRIVATE gradgate_headers ${plugin_LIBRARIES})
   set_target_properties(gradgate_plugin_${name} PROPERTIES
                         PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${plugin_DIRECTORY}
@@ -78,6 +79,7 @@ function(gradgate_add_test name)
   endif()
   cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;LIBRARIES;DEPENDS")
   add_executable(${name}_test ${test_SOURCES})
+  gradgate_batch(${name}_test 6)
   target_link_libraries(${name}_test
                         PRIVATE ${test_LIBRARIES} gradgate_test_settings GTest::gtest_main)
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${GRADGATE_TEST_DIRECTORY})

@@ -20,11 +20,11 @@ set_target_properties(gradgate-worker PROPERTIES
 add_library(gradgate_checks OBJECT
             workers/worker_backend.cpp workers/worker_process.cpp cases/case.cpp
             checks/checker.cpp checks/comparison.cpp checks/exact.cpp checks/execution.cpp
-            checks/accumulation.cpp checks/bias.cpp checks/conventions.cpp
+            checks/accumulation.cpp checks/bias.cpp checks/convention_checks.cpp checks/conventions.cpp
             checks/gate.cpp checks/gradient.cpp checks/judge.cpp checks/shared_estimates.cpp
             search/case_factors.cpp search/design.cpp search/facts.cpp search/generator.cpp
             search/plan.cpp search/reach.cpp search/sizes.cpp)
-gradgate_batch(gradgate_checks 7)
+gradgate_batch(gradgate_checks 8)
 target_link_libraries(gradgate_checks
                       PRIVATE gradgate_hosting fmt::fmt nlohmann_json::nlohmann_json rapidcheck)
 

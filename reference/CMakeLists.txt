@@ -5,8 +5,8 @@ find_package(nlohmann_json 3.10 REQUIRED)
 
 gradgate_sources(signature_sources core signatures)
 add_library(gradgate_signatures STATIC ${signature_sources})
-gradgate_batch(gradgate_signatures 9)
-target_link_libraries(gradgate_signatures PUBLIC gradgate_headers)
+gradgate_batch(gradgate_signatures 10)
+target_link_libraries(gradgate_signatures PUBLIC gradgate_headers Threads::Threads)
 set_target_properties(gradgate_signatures PROPERTIES
                       POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 
@@ -42,7 +42,8 @@ target_link_libraries(gradgate_reference PUBLIC gradgate_signatures
 
 gradgate_add_test(tape SOURCES tests/tape_test.cpp tests/three_way_test.cpp
                   LIBRARIES gradgate_reference)
-gradgate_add_test(primitives SOURCES tests/primitives_test.cpp LIBRARIES gradgate_reference)
+gradgate_add_test(primitives SOURCES tests/parallel_test.cpp tests/primitives_test.cpp
+                  LIBRARIES gradgate_reference)
 gradgate_add_test(reference
                   SOURCES tests/bounded_test.cpp tests/graph_test.cpp tests/signature_test.cpp
                           tests/values_test.cpp

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "conformance/checks/accumulation.hpp"
 #include "conformance/checks/bias.hpp"
 #include "conformance/checks/gradient.hpp"
 #include "conformance/checks/judge.hpp"
@@ -50,27 +49,6 @@ void note_stale_outputs(const Op& op, const RecordedOutputs& earlier, Outcome& o
       evidence.message += ", and it is the same as in the call before, on halved inputs";
     }
   }
-}
-
-Outcome declined(std::string reason) {
-  return {Verdict::unsupported, Check::value, {{"", std::move(reason)}}};
-}
-
-// The outcome of a valid call whose status is not ok.
-Outcome outcome_of(const Answer& answer) {
-  if (answer.status == Answer::unsupported) return declined(answer.message);
-  if (answer.status == Answer::invalid_argument) {
-    return Outcome::failure(Check::rejection,
-                            {"", "the backend refused a valid call" +
-                                     (answer.message.empty() ? "" : ": " + answer.message)});
-  }
-  if (answer.status == Answer::wrong_type)
-    return Outcome::failure(Check::type, {"", "the backend " + answer.message});
-  Outcome outcome =
-      Outcome::failure(answer.status == Answer::timed_out ? Check::timeout : Check::crash,
-                       {"", "the backend " + answer.message, {}, answer.log});
-  outcome.exceeded_limit = answer.status != Answer::broke;
-  return outcome;
 }
 
 // Throws an InputError for values that the op refuses, such as an index out of range.
@@ -262,8 +240,8 @@ std::optional<Tensor> Checker::saved_input(const Trial& trial) {
 
 Execution Checker::call(const Trial& trial, Frame& frame, Preset preset, Timeouts& timeouts,
                         const Execution& earlier) {
-  const std::optional<Tensor> saved = saved_input(trial);
-  preset.saved = saved ? &*saved : nullptr;
+  const std::optional<Tensor> saved = preset.saved == nullptr ? saved_input(trial) : std::nullopt;
+  if (saved) preset.saved = &*saved;
   const double seconds = timeouts.seconds(gate_, trial.description.largest_operand());
   Execution execution = execute(*backend_, trial, frame, preset, seconds, earlier.outputs,
                                 !earlier.outputs.empty() && !earlier.damage);
@@ -336,9 +314,11 @@ Outcome Checker::check_calls(const Trial& trial, Timeouts& timeouts, Tier tier,
     earlier = call(*priming, frame, {kNanPoison}, timeouts);
     if (earlier.answer.status >= Answer::broke) return refusal(trial, earlier.answer);
   }
-  Execution first = call(trial, frame, {kNanPoison}, timeouts);
+  const std::optional<Tensor> saved = saved_input(trial);
+  const Tensor* given = saved ? &*saved : nullptr;
+  Execution first = call(trial, frame, {kNanPoison, given}, timeouts);
   if (first.answer.status != Answer::ok) return refusal(trial, first.answer);
-  const Execution second = call(trial, frame, {kFinitePoison}, timeouts, first);
+  const Execution second = call(trial, frame, {kFinitePoison, given}, timeouts, first);
   if (second.answer.status == Answer::unsupported) {
     return Outcome::failure(Check::determinism,
                             {"", "the backend ran a call and then declined it"});
@@ -399,76 +379,6 @@ Outcome Checker::check_outputs(const Trial& trial, const Execution& first, const
   Outcome again = judge(trial, second.outputs, gate_.arithmetic, allowed, tier, shared);
   again.outputs = second.outputs;
   return again.is_finding() ? again : outcome;
-}
-
-std::optional<Outcome> Checker::check_saved(const Trial& trial, const Execution& first,
-                                            const Execution& second) {
-  if (!first.saved) return std::nullopt;
-  const Case& description = trial.description;
-  const Trial saving = *conventions(description).saved_trial(trial);
-  const Liberties allowed = liberties(*description.op, description.dtype);
-  Outcome outcome = judge(saving, {first.saved}, gate_.arithmetic, allowed);
-  if (!outcome.is_finding() && first.saved != second.saved)
-    outcome = judge(saving, {second.saved}, gate_.arithmetic, allowed);
-  if (!outcome.is_finding()) return std::nullopt;
-  return Outcome{outcome.verdict, Check::convention, std::move(outcome.evidence)};
-}
-
-std::optional<Outcome> Checker::check_accumulation(const Trial& trial, const Trial& judged,
-                                                   Timeouts& timeouts) {
-  const Case& description = trial.description;
-  const Conventions& own = conventions(description);
-  if (own.accumulated.empty()) return std::nullopt;
-  const Standard standard{Precision::of(description.dtype, gate_.arithmetic),
-                          liberties(*description.op, description.dtype)};
-  const RecordedOutputs starts = starting_totals(judged, standard, own.accumulated);
-  Frame frame = own.frame(description);
-  const Execution execution =
-      call(trial, frame, {.poison = kNanPoison, .totals = &starts}, timeouts);
-  if (execution.answer.status != Answer::ok) return outcome_of(execution.answer);
-  if (execution.damage) return Outcome::failure(Check::memory, *execution.damage);
-  std::vector<Evidence> evidence = wrong_totals(judged, standard, starts, execution.outputs);
-  if (evidence.empty()) return std::nullopt;
-  return Outcome{Verdict::fail, Check::convention, std::move(evidence)};
-}
-
-std::optional<Outcome> Checker::check_unwanted(const Trial& trial, const Trial& judged,
-                                               Timeouts& timeouts) {
-  const Case& description = trial.description;
-  const Conventions& own = conventions(description);
-  if (own.optional.empty()) return std::nullopt;
-  // The seed picks one of the subsets that are not empty.
-  std::uint64_t subset =
-      1 + stream_key(description.seed, "unwanted") % ((1U << own.optional.size()) - 1);
-  Frame frame = own.frame(description);
-  std::vector<std::string> names;
-  for (OperandFrame& output : frame.outputs) {
-    if (!own.optional.contains(output.name) || std::exchange(subset, subset / 2) % 2 == 0) continue;
-    output.is_unwanted = true;
-    names.push_back(output.name);
-  }
-  const Execution execution = call(trial, frame, {kNanPoison}, timeouts);
-  Outcome outcome = execution.answer.status != Answer::ok ? outcome_of(execution.answer)
-                    : execution.damage ? Outcome::failure(Check::memory, *execution.damage)
-                                       : judge(judged, execution.outputs, gate_.arithmetic,
-                                               liberties(*description.op, description.dtype));
-  if (outcome.verdict != Verdict::fail) return std::nullopt;
-  for (Evidence& evidence : outcome.evidence)
-    evidence.message += ", in a call that does not want " + join(names, " or ");
-  if (!outcome.was_judged) return outcome;
-  return Outcome{Verdict::fail, Check::convention, std::move(outcome.evidence)};
-}
-
-void Checker::add_convention_checks(const Trial& trial, const Trial& judged, const Execution& first,
-                                    const Execution& second, Timeouts& timeouts, Outcome& outcome) {
-  const auto note = [&](std::optional<Outcome> found) {
-    if (!found || (found->verdict == Verdict::imprecise && outcome.is_finding())) return;
-    found->tested = outcome.tested;
-    outcome = std::move(*found);
-  };
-  if (outcome.verdict != Verdict::fail) note(check_saved(trial, first, second));
-  if (outcome.verdict != Verdict::fail) note(check_accumulation(trial, judged, timeouts));
-  if (outcome.verdict != Verdict::fail) note(check_unwanted(trial, judged, timeouts));
 }
 
 void Checker::add_gradient_check(const Trial& trial, Timeouts& timeouts, Tier tier,

@@ -20,6 +20,35 @@ void Comparison::Excess::add(const Element& element, double share) {
   worst = element;
 }
 
+void Comparison::Excess::add(const Excess& later) {
+  if (!later.worst) return;
+  add(*later.worst, later.worst_share);
+  count += later.count - 1;
+}
+
+std::unique_ptr<EstimateSink> Comparison::fork() const {
+  return std::make_unique<Comparison>(got_, settings_);
+}
+
+void Comparison::join(const EstimateSink& fork) {
+  const auto& later = dynamic_cast<const Comparison&>(fork);
+  for (const auto kind : {&Comparison::past_bound, &Comparison::finite_answers,
+                          &Comparison::missed_overflows, &Comparison::inexact}) {
+    (this->*kind).add(later.*kind);
+  }
+  worst_share = std::max(worst_share, later.worst_share);
+  largest_error = std::max(largest_error, later.largest_error);
+  rejects_scaling_ |= later.rejects_scaling_;
+  has_non_zero_ |= later.has_non_zero_;
+  squares_ += later.squares_;
+  finite_count_ += later.finite_count_;
+  seen_ += later.seen_;
+  unbounded_ += later.unbounded_;
+  for (const auto& [exponent, count] : later.loose_bounds_) loose_bounds_[exponent] += count;
+  for (const auto& [share, index] : later.furthest_) note_far(share, index);
+  erring_ += later.erring_;
+}
+
 bool Comparison::needs(std::int64_t index) const {
   return !settings_.needed || std::ranges::binary_search(*settings_.needed, index);
 }
@@ -188,7 +217,11 @@ void Comparison::note_past_bound(const Element& element, double share, bool over
   past_bound.add(element, share);
   if (!overflows) finite_answers.add(element, share);
   if (overflows && std::isfinite(element.got)) missed_overflows.add(element, share);
-  furthest_.emplace_back(share, element.index);
+  note_far(share, element.index);
+}
+
+void Comparison::note_far(double share, std::int64_t index) {
+  furthest_.emplace_back(share, index);
   if (furthest_.size() < 2 * kMostFurthest) return;
   std::ranges::nth_element(furthest_, furthest_.begin() + kMostFurthest, std::greater());
   furthest_.resize(kMostFurthest);

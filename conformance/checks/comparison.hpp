@@ -30,6 +30,7 @@ class Comparison : public EstimateSink {
     double worst_share = 0;  // Error divided by bound.
 
     void add(const Element& element, double share);
+    void add(const Excess& later);
   };
 
   // A slice whose errors lean along its right values by more than rounding explains.
@@ -58,6 +59,9 @@ class Comparison : public EstimateSink {
   void accept_run(const EstimateRun& estimates) override;
   void accept_slices(const SliceBounds& bounds) override;
   bool needs(std::int64_t index) const override;
+  bool can_fork() const override { return true; }
+  std::unique_ptr<EstimateSink> fork() const override;
+  void join(const EstimateSink& fork) override;
 
   // Needs half the elements judged, and one that would reject a 25% error unless all are zero.
   bool has_power() const;
@@ -86,6 +90,7 @@ class Comparison : public EstimateSink {
   }
   bool accept_ordinary(const EstimateRun& estimates);
   void note_loose_bound(double bound);
+  void note_far(double share, std::int64_t index);
   void note_past_bound(const Element& element, double share, bool overflows);
 
   const Tensor* got_;

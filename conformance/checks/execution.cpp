@@ -7,6 +7,7 @@
 
 #include "reference/core/errors.hpp"
 #include "reference/core/list.hpp"
+#include "reference/core/parallel.hpp"
 
 namespace gradgate {
 namespace {
@@ -34,8 +35,10 @@ class Buffer {
 
   void fill() const {
     if (!operand_.is_sparse) {
-      std::fill_n(arena_ + operand_.buffer, operand_.buffer_size, poison_);
-      return;
+      return Ranges(static_cast<std::int64_t>(operand_.buffer_size), kCostOfAByte)
+          .for_each([this, start = arena_ + operand_.buffer](auto first, auto end) {
+            std::fill(start + first, start + end, poison_);
+          });
     }
     for (const Region& region : regions()) {
       std::fill(arena_ + region.begin, arena_ + region.end, poison_);
@@ -334,6 +337,26 @@ Execution execute(Backend& backend, const Trial& trial, Frame& frame, const Pres
   if (execution.answer.status == Answer::ok)
     inspect(trial, frame, arena, preset, earlier, execution);
   return execution;
+}
+
+Outcome declined(std::string reason) {
+  return {Verdict::unsupported, Check::value, {{"", std::move(reason)}}};
+}
+
+Outcome outcome_of(const Answer& answer) {
+  if (answer.status == Answer::unsupported) return declined(answer.message);
+  if (answer.status == Answer::invalid_argument) {
+    return Outcome::failure(Check::rejection,
+                            {"", "the backend refused a valid call" +
+                                     (answer.message.empty() ? "" : ": " + answer.message)});
+  }
+  if (answer.status == Answer::wrong_type)
+    return Outcome::failure(Check::type, {"", "the backend " + answer.message});
+  Outcome outcome =
+      Outcome::failure(answer.status == Answer::timed_out ? Check::timeout : Check::crash,
+                       {"", "the backend " + answer.message, {}, answer.log});
+  outcome.exceeded_limit = answer.status != Answer::broke;
+  return outcome;
 }
 
 std::vector<std::int64_t> unwritten_elements(const Execution& nan_call,

@@ -49,6 +49,11 @@ Execution execute(Backend& backend, const Trial& trial, Frame& frame, const Pres
                   double timeout_seconds, const RecordedOutputs& earlier = {},
                   bool reuses_inputs = false);
 
+Outcome declined(std::string reason);
+
+// The outcome of a valid call whose status is not ok.
+Outcome outcome_of(const Answer& answer);
+
 // The elements of one output that kept their poison in both calls.
 std::vector<std::int64_t> unwritten_elements(const Execution& nan_call,
                                              const Execution& finite_call, std::size_t output);

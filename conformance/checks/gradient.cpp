@@ -112,6 +112,11 @@ class Projector : public EstimateSink {
     Projection sums = projection_;
     for (const Estimate& estimate : estimates) {
       const double weight = weights_[estimate.index], got = got_[estimate.index];
+      // It resolves nothing then, and long double is slow on such values.
+      if (!std::isfinite(estimate.value) || !std::isfinite(weight)) {
+        sums.rounding = kUnbounded;
+        continue;
+      }
       sums.kernel += Extended(weight) * got;
       sums.reference += weight * (Extended(estimate.value) + estimate.remainder);
       sums.rounding += std::fabs(weight) * storage_.deviation(got, estimate).bound;
@@ -202,6 +207,7 @@ struct Experiment {
     Weights moves(gradients.size());
     for (const std::size_t output : outputs) moves[output] = displace(output, ahead, behind);
     project(backward, standard, gradients, std::move(moves), difference.backward);
+    if (!is_bounded(difference.backward.rounding)) return difference;  // It can resolve nothing.
     if (!project_forward(ahead, 1, difference.forward) ||
         !project_forward(behind, -1, difference.forward)) {
       return std::nullopt;

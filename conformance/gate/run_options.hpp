@@ -33,6 +33,7 @@ struct RunOptions {
   bool strict = false;
   bool stops_at_first_failure = false;  // Separately for each backend.
   bool investigates = true;             // If false, failures are not shrunk or diagnosed.
+  bool hashes_the_build = true;         // Only the files of a report show the hashes.
   Invocation invocation;
 
   std::vector<std::filesystem::path> corpus;  // Case folders, which are replayed first.

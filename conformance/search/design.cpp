@@ -29,7 +29,6 @@ Design::Design(std::vector<Factor> factors, const std::vector<Combination>& trip
     for (double& weight : factor.weights) weight /= total;
   }
   for (std::size_t first = 0; first < factors_.size(); ++first) {
-    if (factors_[first].masks) masking_.push_back(first);
     add_table({first});
     for (std::size_t second = 0; second < first; ++second) add_table({first, second});
   }
@@ -72,21 +71,34 @@ bool Design::applies(std::size_t factor, const Row& row) const {
 }
 
 // The factor that is being chosen is ignored as a parent, so that all of its levels see one table.
-bool Design::counts_for(const Table& table, const Row& row, std::size_t ignored) const {
-  for (const std::size_t factor : table.factors) {
-    if (factors_[factor].parent == ignored || !applies(factor, row)) return false;
+Design::Standing Design::standing_of(const Row& row, std::size_t ignored) const {
+  Standing standing{std::vector<Role>(factors_.size())};
+  for (std::size_t factor = 0; factor < factors_.size(); ++factor) {
+    const bool masks = factors_[factor].masks && row[factor] != 0;
+    standing.masks += masks ? 1 : 0;
+    standing.roles[factor] = factors_[factor].parent == ignored || !applies(factor, row) ? absent
+                             : masks                                                     ? masking
+                                                                                         : plain;
   }
-  return table.factors.size() == 1 || std::ranges::all_of(masking_, [&](std::size_t factor) {
-           return row[factor] == 0 || std::ranges::count(table.factors, factor) > 0;
-         });
+  return standing;
+}
+
+bool Design::Table::counts_under(const Standing& standing) const {
+  std::size_t masks = 0;
+  for (const std::size_t factor : factors) {
+    if (standing.roles[factor] == absent) return false;
+    masks += standing.roles[factor] == masking ? 1 : 0;
+  }
+  return factors.size() == 1 || masks == standing.masks;
 }
 
 // A combination is overdue by the cases that its share has earned less those that it has had.
 std::vector<float> Design::needs(std::size_t factor, const Row& row) const {
   std::vector<float> all(factors_[factor].weights.size());
+  const Standing standing = standing_of(row, factor);
   for (const std::size_t index : tables_with_[factor]) {
     const Table& table = tables_[index];
-    if (!counts_for(table, row, factor)) continue;
+    if (!table.counts_under(standing)) continue;
     const std::size_t stride =
         table.strides[std::ranges::find(table.factors, factor) - table.factors.begin()];
     const std::size_t size = table.factors.size();
@@ -121,8 +133,9 @@ void Design::add(Row& row, std::vector<std::size_t> free, Draw& draw,
       *best = need[drawn];
     }
   }
+  const Standing standing = standing_of(row, factors_.size());
   for (Table& table : tables_) {
-    if (!counts_for(table, row, factors_.size())) continue;
+    if (!table.counts_under(standing)) continue;
     ++table.counts[table.cell(row)];
     ++table.total;
   }

@@ -37,6 +37,14 @@ class Design {
            const std::function<bool(const Row&, std::size_t changed)>& is_valid);
 
  private:
+  enum Role : std::uint8_t { absent, plain, masking };
+
+  // What each factor is in one row.
+  struct Standing {
+    std::vector<Role> roles;
+    std::size_t masks = 0;  // The factors at a masking level.
+  };
+
   struct Table {
     Combination factors;
     std::vector<std::size_t> strides;
@@ -45,15 +53,15 @@ class Design {
     std::int32_t total = 0;
 
     std::size_t cell(const Row& row) const;
+    bool counts_under(const Standing& standing) const;
   };
 
   void add_table(Combination factors);
   bool applies(std::size_t factor, const Row& row) const;
-  bool counts_for(const Table& table, const Row& row, std::size_t ignored) const;
+  Standing standing_of(const Row& row, std::size_t ignored) const;
   std::vector<float> needs(std::size_t factor, const Row& row) const;
 
   std::vector<Factor> factors_;
-  std::vector<std::size_t> masking_;
   std::vector<Table> tables_;
   std::vector<std::vector<std::size_t>> tables_with_;  // For each factor.
   float rows_;

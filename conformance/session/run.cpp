@@ -13,6 +13,7 @@
 #include "conformance/session/turns.hpp"
 #include "conformance/workers/locate.hpp"
 #include "reference/core/errors.hpp"
+#include "reference/core/parallel.hpp"
 
 namespace gradgate {
 namespace {
@@ -50,7 +51,8 @@ class BackendRun {
     BackendSummary summary{source_.name};
     try {
       summary.description = checker(0).backend().description();
-      summary.hashes = hashes_of(checker(0).backend(), options_.shard.has_value());
+      if (options_.hashes_the_build)
+        summary.hashes = hashes_of(checker(0).backend(), options_.shard.has_value());
       declare(summary);
       replay_saved_cases(report.results.errors);
       seconds_ = seconds;
@@ -63,7 +65,7 @@ class BackendRun {
             "backend " + source_.name +
             " crashed or hung in every op that was tried, so its other cases were not run");
       } else if (options_.investigates) {
-        in_parallel([this](Checker& own) { investigate_groups(own); });
+        in_parallel([this](std::size_t job) { investigate_groups(job); });
       }
     } catch (const Interrupted&) {
       report.results.complete = false;
@@ -143,21 +145,25 @@ class BackendRun {
     }
   }
 
-  // The first exception stops the other jobs, and is thrown once they have ended.
+  // The first exception stops the other jobs, and is thrown once they have ended. A job starts its
+  // worker only when it has something to do, and its core is spare once it has ended.
   template <class Work>
   void in_parallel(Work work) {
     std::vector<std::future<void>> jobs;
     for (std::size_t job = 0; job < checkers_.size(); ++job) {
       const auto policy = job == 0 ? std::launch::deferred : std::launch::async;
       jobs.push_back(std::async(policy, [this, job, work] {
+        const SpareCores taken(job == 0 ? 0 : -1);
         try {
-          work(checker(job));
+          work(job);
         } catch (...) {
           is_abandoned_ = true;
           throw;
         }
       }));
     }
+    jobs[0].wait();
+    const SpareCores own(1);
     for (std::future<void>& job : jobs) job.wait();
     for (std::future<void>& job : jobs) job.get();
   }
@@ -192,7 +198,7 @@ class BackendRun {
     return broken > 1;
   }
 
-  void check_cases(Checker& own) {
+  void check_cases(std::size_t job) {
     std::unique_lock lock(mutex_);
     while (!is_abandoned_ && !has_enough_) {
       stop_if_asked();
@@ -200,6 +206,7 @@ class BackendRun {
       if (!turn) return;
       GroupRun& group = groups_[turn->group];
       lock.unlock();
+      Checker& own = checker(job);
       const Clock::time_point start = Clock::now();
       const std::optional<Verdict> verdict =
           group.check(own, shares_[turn->group].case_at(turn->index));
@@ -222,11 +229,11 @@ class BackendRun {
 
   // Declined cases are drawn again, and many more of them for a backend that has taken some.
   void fill_groups() {
-    in_parallel([this](Checker& own) { check_cases(own); });
+    in_parallel([this](std::size_t job) { check_cases(job); });
     for (std::size_t index = 0; index < groups_.size(); ++index) {
       if (groups_[index].takes_valid_cases()) turns_.raise_replacement_limit(index);
     }
-    in_parallel([this](Checker& own) { check_cases(own); });
+    in_parallel([this](std::size_t job) { check_cases(job); });
   }
 
   // A baseline must hold on the seeds to come, so it rests on more cases than a run has: first to
@@ -254,7 +261,7 @@ class BackendRun {
     });
   }
 
-  void investigate_groups(Checker& own) {
+  void investigate_groups(std::size_t job) {
     for (std::size_t turn = next_investigated_++; turn < groups_.size() && !is_abandoned_;
          turn = next_investigated_++) {
       if (!groups_[turn].has_failures()) continue;
@@ -267,7 +274,7 @@ class BackendRun {
       const auto waiting = std::count_if(groups_.begin() + static_cast<std::ptrdiff_t>(turn),
                                          groups_.end(), std::mem_fn(&GroupRun::has_failures));
       const double left = kShareForCases * seconds_.value_or(0) - seconds_since(start_);
-      groups_[turn].investigate(own, on_case, left / static_cast<double>(waiting));
+      groups_[turn].investigate(checker(job), on_case, left / static_cast<double>(waiting));
     }
   }
 

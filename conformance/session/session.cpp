@@ -7,6 +7,7 @@
 #include "conformance/gate/merge.hpp"
 #include "conformance/results/json.hpp"
 #include "conformance/session/run.hpp"
+#include "reference/core/parallel.hpp"
 
 namespace gradgate {
 namespace {
@@ -77,6 +78,7 @@ Report Session::perform(const std::function<Report(RunOptions&)>& work) const {
   BaselineFile baseline(catalogue_, options_.baseline_file, options_.updates_baseline);
   SessionOptions options = options_;
   options.baseline = baseline.get();
+  const SpareCores cores(options.jobs - 1);
   Report report = work(options);
   report.results.strict = options.strict;
   baseline.finish(report.results);
@@ -87,6 +89,7 @@ Report Session::perform(const std::function<Report(RunOptions&)>& work) const {
 Report Session::run() const {
   return perform([&](RunOptions& options) {
     options.corpus = corpus_of(options_);
+    options.hashes_the_build = !options_.out.empty();
     if (options.shard) options.shard->options = shard_options(options_.backends, options);
     return gradgate::run(catalogue_, options_.backends, options);
   });

@@ -126,6 +126,33 @@ TEST(Screens, AdmitNothingThatTheExpectedBoundDoesNot) {
   }
 }
 
+TEST(Comparison, JoinsItsForksAsIfItHadTakenTheirEstimates) {
+  const Tensor got = make_values({DType::f32, {900}}, {Distribution::normal}, 1);
+  const Tensor noise = make_values(got.type(), {Distribution::sparse, 1e-3}, 2);
+  Comparison whole(&got, {.must_be_exact = true}), joined(&got, {.must_be_exact = true});
+  for (std::int64_t first = 0; first < got.size(); first += 300) {
+    std::vector<Estimate> estimates;
+    for (std::int64_t index = first; index < first + 300; ++index) {
+      const double error = index % 50 == 0 ? kUnbounded : index % 7 == 0 ? 1 : 1e-3;
+      estimates.push_back({index, got.get(index) + noise.get(index), 0, error});
+    }
+    whole.accept(estimates);
+    const std::unique_ptr<EstimateSink> fork = joined.fork();
+    fork->accept(estimates);
+    joined.join(*fork);
+  }
+  ASSERT_GT(whole.past_bound.count, 50);
+  EXPECT_EQ(joined.past_bound.count, whole.past_bound.count);
+  EXPECT_EQ(joined.past_bound.worst->index, whole.past_bound.worst->index);
+  EXPECT_EQ(joined.inexact.worst->index, whole.inexact.worst->index);
+  EXPECT_EQ(joined.furthest(), whole.furthest());
+  EXPECT_EQ(joined.elements(), whole.elements());
+  EXPECT_EQ(joined.unjudged(), whole.unjudged());
+  EXPECT_EQ(joined.ulps(), whole.ulps());
+  EXPECT_EQ(joined.worst_share, whole.worst_share);
+  EXPECT_NEAR(joined.size(), whole.size(), 1e-12);
+}
+
 TEST(Vectors, CompareARunAsItsElementsAre) {
   for (std::uint64_t seed = 0; seed < 300; ++seed) {
     const auto count = static_cast<std::int64_t>(1 + random_bits(seed, 0) % 40);

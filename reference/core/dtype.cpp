@@ -17,33 +17,6 @@ static_assert(std::endian::native == std::endian::little, "tensors are stored li
 
 using NumberKind::real, NumberKind::signed_integer, NumberKind::unsigned_integer;
 
-// In the order of DType.
-constexpr std::array<DTypeFacts, kDTypeCount> kFacts = {{
-    {"f64", "float64", real, 8, 64, 53, 0x1p-1022, std::numeric_limits<double>::max()},
-    {"f32", "float32", real, 4, 32, 24, 0x1p-126, std::numeric_limits<float>::max()},
-    {"f16", "float16", real, 2, 16, 11, 0x1p-14, 65504},
-    {"bf16", "bfloat16", real, 2, 16, 8, 0x1p-126, 0x1.fep127},
-    {"i8", "int8", signed_integer, 1, 8},
-    {"i16", "int16", signed_integer, 2, 16},
-    {"i32", "int32", signed_integer, 4, 32},
-    {"i64", "int64", signed_integer, 8, 64},
-    {"u8", "uint8", unsigned_integer, 1, 8},
-    {"u16", "uint16", unsigned_integer, 2, 16},
-    {"u32", "uint32", unsigned_integer, 4, 32},
-    {"u64", "uint64", unsigned_integer, 8, 64},
-    {"bool", "bool", NumberKind::boolean, 1, 8},
-    {"e4m3fn", "float8_e4m3fn", real, 1, 8, 4, 0x1p-6, 448},
-    {"e5m2", "float8_e5m2", real, 1, 8, 3, 0x1p-14, 57344},
-    {"e4m3fnuz", "float8_e4m3fnuz", real, 1, 8, 4, 0x1p-7, 240},
-    {"e5m2fnuz", "float8_e5m2fnuz", real, 1, 8, 3, 0x1p-15, 57344},
-    {"e8m0", "float8_e8m0fnu", real, 1, 8, 1, 0x1p-127, 0x1p127},
-    {"e2m3", "float6_e2m3fn", real, 1, 6, 4, 1, 7.5},
-    {"e3m2", "float6_e3m2fn", real, 1, 6, 3, 0x1p-2, 28},
-    {"e2m1", "float4_e2m1fn", real, 1, 4, 2, 1, 6},
-    {"i4", "int4", signed_integer, 1, 4},
-    {"u4", "uint4", unsigned_integer, 1, 4},
-}};
-
 constexpr int kDoubleFractionBits = 52;
 constexpr int kDoubleBias = 1023;
 
@@ -104,16 +77,40 @@ std::string plain_name(std::string_view name) {
 
 }  // namespace
 
-const DTypeFacts& facts(DType dtype) { return kFacts[static_cast<std::size_t>(dtype)]; }
+constinit const std::array<DTypeFacts, kDTypeCount> kDTypeFacts = {{
+    {"f64", "float64", real, 8, 64, 53, 0x1p-1022, std::numeric_limits<double>::max()},
+    {"f32", "float32", real, 4, 32, 24, 0x1p-126, std::numeric_limits<float>::max()},
+    {"f16", "float16", real, 2, 16, 11, 0x1p-14, 65504},
+    {"bf16", "bfloat16", real, 2, 16, 8, 0x1p-126, 0x1.fep127},
+    {"i8", "int8", signed_integer, 1, 8},
+    {"i16", "int16", signed_integer, 2, 16},
+    {"i32", "int32", signed_integer, 4, 32},
+    {"i64", "int64", signed_integer, 8, 64},
+    {"u8", "uint8", unsigned_integer, 1, 8},
+    {"u16", "uint16", unsigned_integer, 2, 16},
+    {"u32", "uint32", unsigned_integer, 4, 32},
+    {"u64", "uint64", unsigned_integer, 8, 64},
+    {"bool", "bool", NumberKind::boolean, 1, 8},
+    {"e4m3fn", "float8_e4m3fn", real, 1, 8, 4, 0x1p-6, 448},
+    {"e5m2", "float8_e5m2", real, 1, 8, 3, 0x1p-14, 57344},
+    {"e4m3fnuz", "float8_e4m3fnuz", real, 1, 8, 4, 0x1p-7, 240},
+    {"e5m2fnuz", "float8_e5m2fnuz", real, 1, 8, 3, 0x1p-15, 57344},
+    {"e8m0", "float8_e8m0fnu", real, 1, 8, 1, 0x1p-127, 0x1p127},
+    {"e2m3", "float6_e2m3fn", real, 1, 6, 4, 1, 7.5},
+    {"e3m2", "float6_e3m2fn", real, 1, 6, 3, 0x1p-2, 28},
+    {"e2m1", "float4_e2m1fn", real, 1, 4, 2, 1, 6},
+    {"i4", "int4", signed_integer, 1, 4},
+    {"u4", "uint4", unsigned_integer, 1, 4},
+}};
 
 DType parse_dtype(std::string_view name) {
   const std::string plain = plain_name(name);
   std::vector<std::string> known;
-  for (std::size_t index = 0; index < kFacts.size(); ++index) {
-    if (plain == kFacts[index].name || plain == kFacts[index].long_name) {
+  for (std::size_t index = 0; index < kDTypeFacts.size(); ++index) {
+    if (plain == kDTypeFacts[index].name || plain == kDTypeFacts[index].long_name) {
       return static_cast<DType>(index);
     }
-    known.emplace_back(kFacts[index].name);
+    known.emplace_back(kDTypeFacts[index].name);
   }
   // No suggestion: the names are so short that the nearest one means nothing.
   throw InputError("unknown type " + quote(name) + "; the choices are " + join(known, ", "));
@@ -126,15 +123,6 @@ double spacing_at(DType dtype, double magnitude) {
   constexpr std::uint64_t kExponentField = std::uint64_t{0x7ff} << kDoubleFractionBits;
   const auto bits = std::bit_cast<std::uint64_t>(std::max(magnitude, type.smallest_normal));
   return std::bit_cast<double>(bits & kExponentField) * power_of_two(1 - type.digits);
-}
-
-double decode_f16(std::uint16_t bits) {
-  const int exponent = bits >> 10 & 31;
-  const int fraction = bits & 1023;
-  double magnitude = (exponent == 0 ? 2 * fraction : 1024 + fraction) * power_of_two(exponent - 25);
-  if (exponent == 31) magnitude = fraction == 0 ? HUGE_VAL : std::nan("");
-  return std::bit_cast<double>(std::bit_cast<std::uint64_t>(magnitude) |
-                               std::uint64_t{bits} >> 15 << 63);
 }
 
 double load_other(DType dtype, const std::byte* element) {

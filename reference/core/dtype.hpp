@@ -1,6 +1,7 @@
 // Facts about each number type, and exact conversions between it and double.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -28,7 +29,9 @@ struct DTypeFacts {
   double largest;
 };
 
-const DTypeFacts& facts(DType dtype);
+extern const std::array<DTypeFacts, kDTypeCount> kDTypeFacts;  // In the order of DType.
+
+inline const DTypeFacts& facts(DType dtype) { return kDTypeFacts[static_cast<std::size_t>(dtype)]; }
 inline std::string name_of(DType dtype) { return std::string(facts(dtype).name); }
 inline bool is_real(DType dtype) { return facts(dtype).kind == NumberKind::real; }
 // FP8, FP6 and FP4. Tensors are stored in these, and no kernel computes in them.
@@ -47,7 +50,17 @@ double spacing_at(DType dtype, double magnitude);
 // The type in which a correct kernel computes: f32 for the 16-bit types.
 inline DType compute_type(DType dtype) { return dtype == DType::f64 ? DType::f64 : DType::f32; }
 
-double decode_f16(std::uint16_t bits);
+// Moved into a double's fields, the exponent of a normal number lacks only the larger bias.
+inline double decode_f16(std::uint16_t bits) {
+  const std::uint64_t magnitude = bits & 0x7fff, sign = std::uint64_t{bits} >> 15 << 63;
+  const std::uint64_t wide =
+      magnitude < 0x400     ? std::bit_cast<std::uint64_t>(static_cast<int>(magnitude) * 0x1p-24)
+      : magnitude < 0x7c00  ? (magnitude << 42) + (std::uint64_t{1023 - 15} << 52)
+      : magnitude == 0x7c00 ? 0x7ff0000000000000
+                            : 0x7ff8000000000000;
+  return std::bit_cast<double>(wide | sign);
+}
+
 double load_other(DType dtype, const std::byte* element);
 
 template <class Stored>

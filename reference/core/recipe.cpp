@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "reference/core/errors.hpp"
+#include "reference/core/parallel.hpp"
 #include "reference/core/text.hpp"
 #include "reference/core/vectors.hpp"
 
@@ -34,21 +35,47 @@ double bell(std::uint64_t bits) {
   return centred * kBellScale;
 }
 
-// The low 53 bits as a fraction, minus 1/2, exactly. AVX2 cannot convert 64-bit integers, so this
-// and `bells` assemble the bits of a double directly.
-[[gnu::always_inline]] inline Doubles centred_fractions(Words bits) {
-  constexpr std::uint64_t kTopBit = std::uint64_t{1} << 52;
-  return Doubles((bits & (kTopBit - 1)) | Words(all_lanes(0.5))) -
-         Doubles(Words(all_lanes(1)) - (bits & kTopBit));
-}
+// Normal and positive draws, a vector at a time, with the bits that `draw` gives. AVX2 cannot
+// convert 64-bit integers, so this assembles the bits of a double directly.
+template <class Vector>
+struct VectorDraws {
+  using Bits = std::conditional_t<sizeof(Vector) == sizeof(Words), Words, WideWords>;
+  static constexpr std::int64_t kLanes = sizeof(Vector) / sizeof(double);
 
-[[gnu::always_inline]] inline Doubles bells(Words bits) {
-  constexpr std::uint64_t kAlternate = 0x0000ffff0000ffff;
-  const Words pairs = (bits & kAlternate) + (bits >> 16 & kAlternate);
-  const Words sum = (pairs & 0xffffffff) + (pairs >> 32);
-  const Doubles whole = Doubles(sum | Words(all_lanes(0x1p52))) - (0x1p52 + 2 * 0xffff);
-  return (whole + centred_fractions(bits)) * kBellScale;
-}
+  [[gnu::always_inline]] static Bits bits_of(double value) {
+    return Bits{} + std::bit_cast<std::uint64_t>(value);
+  }
+
+  // The low 53 bits as a fraction, minus 1/2, exactly.
+  [[gnu::always_inline]] static Vector centred_fractions(Bits bits) {
+    constexpr std::uint64_t kTopBit = std::uint64_t{1} << 52;
+    return Vector((bits & (kTopBit - 1)) | bits_of(0.5)) - Vector(bits_of(1) - (bits & kTopBit));
+  }
+
+  [[gnu::always_inline]] static Vector bells(Bits bits) {
+    constexpr std::uint64_t kAlternate = 0x0000ffff0000ffff;
+    const Bits pairs = (bits & kAlternate) + (bits >> 16 & kAlternate);
+    const Bits sum = (pairs & 0xffffffff) + (pairs >> 32);
+    const Vector whole = Vector(sum | bits_of(0x1p52)) - (0x1p52 + 2 * 0xffff);
+    return (whole + centred_fractions(bits)) * kBellScale;
+  }
+
+  // It writes whole vectors.
+  static void fill(const Recipe& recipe, std::uint64_t key, Run run, double* values) {
+    const bool is_normal = recipe.distribution == Distribution::normal;
+    const double scale = recipe.scale, shift = recipe.shift;
+    Bits states{};
+    for (std::int64_t lane = 0; lane < kLanes; ++lane)
+      states[lane] = key + (run.first + lane + 1) * kRandomStep;
+    for (std::int64_t place = 0; place < run.count; place += kLanes) {
+      const Bits bits = mixed_bits(states);
+      const Vector drawn =
+          (is_normal ? bells(bits) : 1 + centred_fractions(bits >> 11)) * scale + shift;
+      std::memcpy(values + place, &drawn, sizeof drawn);
+      states += kLanes * kRandomStep;
+    }
+  }
+};
 
 double draw(Distribution distribution, std::uint64_t key, std::int64_t index, std::int64_t count) {
   const std::uint64_t bits = random_bits(key, index);
@@ -78,22 +105,16 @@ double draw(Distribution distribution, std::uint64_t key, std::int64_t index, st
   return 0;
 }
 
-void fill_with_draws(Tensor& tensor, const Recipe& recipe, std::uint64_t key) {
+void fill_with_draws(Tensor& tensor, const Recipe& recipe, std::uint64_t key, std::int64_t start,
+                     std::int64_t end) {
   std::array<double, 256> values;
-  for (std::int64_t first = 0; first < tensor.size(); first += std::ssize(values)) {
-    const std::int64_t count = std::min(std::ssize(values), tensor.size() - first);
-    const bool is_normal = recipe.distribution == Distribution::normal;
-    if (is_normal || recipe.distribution == Distribution::positive) {
-      vectorised(
-          [&values, first, count, key, is_normal, scale = recipe.scale, shift = recipe.shift] {
-            Words states = key + (Words{1, 2, 3, 4} + first) * kRandomStep;
-            for (std::int64_t place = 0; place < count; place += kVectorWidth) {
-              const Words bits = mixed_bits(states);
-              const Doubles drawn = is_normal ? bells(bits) : 1 + centred_fractions(bits >> 11);
-              store_doubles(drawn * scale + shift, &values[place]);
-              states += kVectorWidth * kRandomStep;
-            }
-          });
+  for (std::int64_t first = start; first < end; first += std::ssize(values)) {
+    const std::int64_t count = std::min(std::ssize(values), end - first);
+    if (recipe.distribution == Distribution::normal ||
+        recipe.distribution == Distribution::positive) {
+      widest([&]<class Vector>(std::type_identity<Vector>) {
+        VectorDraws<Vector>::fill(recipe, key, {first, 1, count}, values.data());
+      });
     } else {
       for (std::int64_t place = 0; place < count; ++place) {
         values[place] =
@@ -170,7 +191,9 @@ Tensor make_values(const TensorType& type, const Recipe& recipe, std::uint64_t k
   if (recipe.distribution == Distribution::bits) {
     fill_with_bits(tensor, key);
   } else {
-    fill_with_draws(tensor, recipe, key);
+    Ranges(count, 2).for_each([&](std::int64_t first, std::int64_t end) {
+      fill_with_draws(tensor, recipe, key, first, end);
+    });
   }
   if (recipe.plant && count > 0) tensor.set(recipe.plant->position % count, recipe.plant->value);
   return tensor;

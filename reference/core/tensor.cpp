@@ -1,11 +1,13 @@
 #include "reference/core/tensor.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <utility>
 
 #include "reference/core/element_reader.hpp"
 #include "reference/core/errors.hpp"
+#include "reference/core/parallel.hpp"
 #include "reference/core/text.hpp"
 
 namespace gradgate {
@@ -22,8 +24,10 @@ void copy_elements(std::byte* to, std::int64_t to_stride, const std::byte* from,
 void copy_run(std::size_t size, std::byte* to, std::int64_t to_stride, const std::byte* from,
               std::int64_t from_stride, std::int64_t length) {
   if (to_stride == 1 && from_stride == 1) {
-    std::memcpy(to, from, length * size);
-    return;
+    return Ranges(length * static_cast<std::int64_t>(size), kCostOfAByte)
+        .for_each([=](std::int64_t first, std::int64_t end) {
+          std::memcpy(to + first, from + first, end - first);
+        });
   }
   const auto copy = size == 8   ? copy_elements<8>
                     : size == 4 ? copy_elements<4>
@@ -41,21 +45,36 @@ bool are_same(const std::byte* dense, const std::byte* spaced, std::int64_t stri
   return true;
 }
 
-}  // namespace
+bool are_same_bytes(const std::byte* one, const std::byte* other, std::int64_t count) {
+  std::atomic<bool> is_same = true;
+  Ranges(count, kCostOfAByte).for_each([&](std::int64_t first, std::int64_t end) {
+    if (std::memcmp(one + first, other + first, end - first) != 0) is_same = false;
+  });
+  return is_same;
+}
 
-std::int64_t element_count(const Shape& shape) {
+[[noreturn, gnu::cold]] void refuse_shape(const Shape& shape) {
   if (shape.size() > kLargestRank) {
     throw InputError("rank " + std::to_string(shape.size()) + " is past the limit of " +
                      std::to_string(kLargestRank));
   }
+  const bool is_negative = std::ranges::min(shape) < 0;
+  throw InputError(
+      "shape " + shape_text(shape) +
+      (is_negative ? " has a negative extent" : " is past the limit of 2^40 elements"));
+}
+
+}  // namespace
+
+std::int64_t element_count(const Shape& shape) {
+  if (shape.size() > kLargestRank) refuse_shape(shape);
   std::int64_t count = 1;
   bool is_empty = false;
   for (const std::int64_t extent : shape) {
-    if (extent < 0) throw InputError("shape " + shape_text(shape) + " has a negative extent");
     is_empty = is_empty || extent == 0;
-    if (__builtin_mul_overflow(count, std::max<std::int64_t>(extent, 1), &count) ||
+    if (extent < 0 || __builtin_mul_overflow(count, std::max<std::int64_t>(extent, 1), &count) ||
         count > kMostElements) {
-      throw InputError("shape " + shape_text(shape) + " is past the limit of 2^40 elements");
+      refuse_shape(shape);
     }
   }
   return is_empty ? 0 : count;
@@ -177,7 +196,7 @@ bool is_held(const Tensor& tensor, const Shape& strides, const std::byte* memory
   bool is_same = true;
   for_each_run(tensor.shape(), strides, [&](auto index, auto offset, auto length, auto stride) {
     const std::byte* own = tensor.bytes().data() + index * size;
-    is_same = is_same && (stride == 1 ? std::memcmp(own, memory + offset * size, length * size) == 0
+    is_same = is_same && (stride == 1 ? are_same_bytes(own, memory + offset * size, length * size)
                                       : compare(own, memory + offset * size, stride, length));
   });
   return is_same;

@@ -4,14 +4,17 @@
 
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 
 namespace gradgate {
 
 inline constexpr std::int64_t kVectorWidth = 4;
 
 using Doubles = double __attribute__((vector_size(32)));
+using WideDoubles = double __attribute__((vector_size(64)));
 using Floats = float __attribute__((vector_size(16)));
 using Words = std::uint64_t __attribute__((vector_size(32)));
+using WideWords = std::uint64_t __attribute__((vector_size(64)));
 using Flags = decltype(Doubles{} < Doubles{});  // All ones where true.
 
 [[gnu::always_inline]] inline Doubles load_doubles(const double* source) {
@@ -71,6 +74,12 @@ template <class Body>
   const ClearsUpperHalves at_the_end;
   return body();
 }
+
+template <class Body>
+[[gnu::target("avx512f,avx512dq,avx512vl,fma"), gnu::flatten]] void with_avx512(const Body& body) {
+  const ClearsUpperHalves at_the_end;
+  body(std::type_identity<WideDoubles>());
+}
 #endif
 
 // Runs the body with AVX2 if the processor has it. Everything that the body calls is inlined and
@@ -91,6 +100,18 @@ auto fused(const Body& body) {
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return with_fma(body);
 #endif
   return body();
+}
+
+// For a loop that is generic in its vector of doubles, whose type the body is told. As `fused`, but
+// eight at a time with AVX-512. The body must compare no vectors, which GCC would do lane by lane.
+// In a file that is not compiled to fuse, every machine still gets the same bits.
+template <class Body>
+void widest(const Body& body) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
+    return with_avx512(body);
+#endif
+  fused([&] { body(std::type_identity<Doubles>()); });
 }
 
 }  // namespace gradgate

@@ -5,6 +5,7 @@
 #include <array>
 #include <memory>
 
+#include "reference/core/parallel.hpp"
 #include "reference/graph/graph.hpp"
 
 namespace gradgate::graph {
@@ -35,7 +36,8 @@ class Buffer {
 
 class Cursor {
  public:
-  explicit Cursor(const View& view) : offset_(view.offset) {
+  // From the element with this row-major index on.
+  explicit Cursor(const View& view, std::int64_t first = 0) : offset_(view.offset) {
     for (std::size_t axis = view.shape.size(); axis-- > 0;) {
       Level& last = levels_[depth_ - 1];
       if (last.extent == 1) {
@@ -45,6 +47,10 @@ class Cursor {
       } else {
         levels_[depth_++] = {view.shape[axis], view.strides[axis]};
       }
+    }
+    for (std::size_t level = 0; first > 0; first /= levels_[level++].extent) {
+      levels_[level].position = first % levels_[level].extent;
+      if (level > 0) offset_ += levels_[level].position * levels_[level].stride;
     }
   }
 
@@ -103,7 +109,8 @@ class Cursor {
 template <class Real>
 class Reader {
  public:
-  Reader(const View& view, const Buffer<Real>& buffer) : cursor_(view), data_(buffer.data()) {}
+  Reader(const View& view, const Buffer<Real>& buffer, std::int64_t first = 0)
+      : cursor_(view, first), data_(buffer.data()) {}
 
   const Real* read(std::int64_t count) { return cursor_.read(data_, count, scratch_.data()); }
 
@@ -118,6 +125,23 @@ template <class Visit>
 void for_each_chunk(std::int64_t size, const Visit& visit) {
   for (std::int64_t first = 0; first < size; first += kChunk)
     visit(first, std::min(kChunk, size - first));
+}
+
+// Calls body(first, end) on spare cores, over ranges of elements that begin with a whole chunk.
+template <class Body>
+void share_chunks(std::int64_t size, const Body& body) {
+  constexpr double kCostOfAChunk = 2 * kChunk;
+  Ranges((size + kChunk - 1) / kChunk, kCostOfAChunk).for_each([&](auto first, auto end) {
+    body(first * kChunk, std::min(size, end * kChunk));
+  });
+}
+
+// As for_each_chunk, where the chunks may be taken in any order and at once.
+template <class Visit>
+void for_all_chunks(std::int64_t size, const Visit& visit) {
+  share_chunks(size, [&](std::int64_t start, std::int64_t end) {
+    for_each_chunk(end - start, [&](auto done, auto count) { visit(start + done, count); });
+  });
 }
 
 template <class Real>

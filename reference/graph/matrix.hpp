@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -47,6 +48,24 @@ inline std::span<const std::int64_t> part_of(std::span<const std::int64_t> offse
                                              std::size_t first, std::size_t most) {
   return offsets.subspan(first, std::min(most, offsets.size() - first));
 }
+
+// Some consecutive rows and columns of a grid.
+struct GridPart {
+  std::size_t top, height, left, width;
+
+  std::span<const std::int64_t> rows_of(std::span<const std::int64_t> rows) const {
+    return part_of(rows, top, height);
+  }
+  std::span<const std::int64_t> columns_of(std::span<const std::int64_t> columns) const {
+    return part_of(columns, left, width);
+  }
+  Grid of(const Grid& grid) const { return {rows_of(grid.rows), columns_of(grid.columns)}; }
+};
+
+// Cuts a grid of sums into parts for the spare cores, if that is worth it at this cost for each sum
+// (see Ranges). Cuts fall between blocks of this height or width, and no two parts share an offset.
+void for_each_part(const Grid& sums, std::size_t block_height, std::size_t block_width, double cost,
+                   const std::function<void(const GridPart&)>& visit);
 
 // Working storage for large tensors.
 class DoubleArray {

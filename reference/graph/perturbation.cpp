@@ -403,7 +403,7 @@ void Perturbation::compute_in_run(std::size_t index, const Buffers<double>& buff
       noise.add(sizes, values, first, count, result.data());
     };
   }
-  if (is_ready) return for_each_chunk(node.size, add_errors);
+  if (is_ready) return for_all_chunks(node.size, add_errors);
   if (model.bound == Bound::expected) return compute(node, buffers, result, add_errors);
   mirror_operands(index, buffers, noise);
   compute(node, seen_, result, add_errors);

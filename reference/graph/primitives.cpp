@@ -111,11 +111,11 @@ void apply_pair(Primitive primitive, const Real* a, const Real* b, std::int64_t 
 
 template <class Real>
 void compute_pointwise(const Node& node, const Buffers<Real>& buffers, const Buffer<Real>& result,
-                       const AfterChunk& after) {
+                       const AfterChunk& after, std::int64_t start, std::int64_t end) {
   std::array<std::optional<Reader<Real>>, 3> readers;
   const std::size_t arity = node.operands.size();
   for (std::size_t place = 0; place < arity; ++place) {
-    readers[place].emplace(node.operands[place], buffers[node.operands[place].node]);
+    readers[place].emplace(node.operands[place], buffers[node.operands[place].node], start);
   }
   const auto apply = [&](std::int64_t first, std::int64_t count) {
     const Real* a = readers[0]->read(count);
@@ -134,9 +134,9 @@ void compute_pointwise(const Node& node, const Buffers<Real>& buffers, const Buf
       out[place] = a[place] == 0.0 ? otherwise : chosen;
     }
   };
-  for_each_chunk(node.size, [&](std::int64_t first, std::int64_t count) {
-    apply(first, count);
-    if (after) after(first, count);
+  for_each_chunk(end - start, [&](std::int64_t done, std::int64_t count) {
+    apply(start + done, count);
+    if (after) after(start + done, count);
   });
 }
 
@@ -290,9 +290,13 @@ template <class Real>
 void compute(const Node& node, const Buffers<Real>& buffers, const Buffer<Real>& result,
              const AfterChunk& after) {
   if (node.size == 0) return;
-  if (is_pointwise(node.primitive)) return compute_pointwise(node, buffers, result, after);
+  if (is_pointwise(node.primitive)) {
+    return share_chunks(node.size, [&](std::int64_t first, std::int64_t end) {
+      compute_pointwise(node, buffers, result, after, first, end);
+    });
+  }
   compute_whole(node, buffers, result);
-  if (after) for_each_chunk(node.size, after);
+  if (after) for_all_chunks(node.size, after);
 }
 
 template <class Real>

@@ -17,6 +17,7 @@ template <class Real>
 using Buffers = std::vector<Buffer<Real>>;  // By node.
 
 // Is told of each chunk of a result once it is complete, while it may still be in the cache.
+// Several threads may call it at once.
 using AfterChunk = std::function<void(std::int64_t first, std::int64_t count)>;
 
 // Fills `result`, for any node but an input. An index out of range gives NaN, and so does a

@@ -53,6 +53,7 @@ struct Bounded {
   // A finite value here overflows the kernel's type, so the kernel's result is unconstrained.
   [[gnu::noinline]] static Bounded out_of_range(const Value& value, double carried,
                                                 double operand_errors, double roundoff) {
+    if (is_nan_value(value)) return {value, is_bounded(operand_errors) ? 0 : kUnbounded};
     const Wide reach = wide_magnitude(value) + carried;
     if (active_model.has_unlimited_range && is_bounded(reach)) {
       return {value, carried + static_cast<double>(roundoff * reach)};
@@ -123,7 +124,15 @@ struct Bounded {
   friend double value_of(const Bounded& a) { return static_cast<double>(a.value); }
 
  private:
+  // Tested early, since long double arithmetic on NaN takes Intel's processors hundreds of cycles.
+  static bool is_nan_value(const Value& value) {
+    if constexpr (std::is_floating_point_v<Value>) return std::isnan(value);
+    return false;
+  }
+
   [[gnu::noinline]] static Bounded large_product(const Bounded& a, const Bounded& b) {
+    if (is_nan_value(a.value) || is_nan_value(b.value))
+      return out_of_range(is_nan_value(a.value) ? a.value : b.value, 0, a.error + b.error, 0);
     const auto carried = static_cast<double>(
         carried_by_product(wide_magnitude(a.value), a.error, wide_magnitude(b.value), b.error));
     const Bounded product = result(a.value * b.value, carried, a.error + b.error);

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -112,6 +113,12 @@ class EstimateSink {
 
   virtual void accept_slices(const SliceBounds& /*bounds*/) {}
 
+  // Another thread sends its estimates to a fork. Joining the forks in order then has the effect of
+  // accepting those estimates in that order.
+  virtual bool can_fork() const { return false; }
+  virtual std::unique_ptr<EstimateSink> fork() const { return nullptr; }
+  virtual void join(const EstimateSink& /*fork*/) {}
+
   virtual void accept_run(const EstimateRun& estimates) {
     std::array<Estimate, 64> some;
     for (std::int64_t place = 0; place < estimates.run.count;) {
@@ -135,8 +142,9 @@ class Output<Bounded<Value>> {
     // Past a double's range, only an infinity is right.
     const bool overflows =
         std::isinf(value) && result.error < Bounded<Value>::wide_magnitude(result.value) / 2;
-    pending_[count_++] = {index, value, static_cast<double>(result.value - Value(value)),
-                          overflows ? 0 : result.error,
+    const double remainder =
+        std::isnan(value) ? value : static_cast<double>(result.value - Value(value));
+    pending_[count_++] = {index, value, remainder, overflows ? 0 : result.error,
                           index < std::ssize(may_be_nan_) && may_be_nan_[index]};
     if (count_ == pending_.size()) flush();
   }
@@ -146,6 +154,13 @@ class Output<Bounded<Value>> {
   void allow_nan(std::int64_t index) {
     if (index >= std::ssize(may_be_nan_)) may_be_nan_.resize(index + 1);
     may_be_nan_[index] = true;
+  }
+
+  EstimateSink* sink() const { return sink_; }
+  Output sent_to(EstimateSink* other) const {
+    Output copy(other);
+    copy.may_be_nan_ = may_be_nan_;
+    return copy;
   }
 
   bool is_wanted() const { return sink_ != nullptr; }

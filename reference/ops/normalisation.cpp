@@ -1,5 +1,6 @@
 // layer_norm, rms_norm, add_rms_norm, group_norm and instance_norm.
 
+#include "reference/numerics/ranges.hpp"
 #include "reference/ops/family/pair.hpp"
 
 namespace gradgate {
@@ -44,7 +45,7 @@ void forward(Kind kind, const Input<Scalar>& x, const Input<Scalar>& weights, Ca
   const bool centres = kind != Kind::rms;
   const std::int64_t length = geometry.length;
   const Scalar count = rounded(Scalar(static_cast<double>(length)));
-  for (std::int64_t row = 0; row < geometry.rows(); ++row) {
+  const auto set_row = [&](std::span<Output<Scalar>> outputs, std::int64_t row) {
     const std::int64_t start = row * length;
     Sum<Scalar> sum;
     for (std::int64_t index = start; index < start + length; ++index) {
@@ -59,10 +60,10 @@ void forward(Kind kind, const Input<Scalar>& x, const Input<Scalar>& weights, Ca
         squares.add(variance.square_at(x[index]));
       }
       spread = variance.total(squares, length);
-      call.outputs[1].set(row, mean);
+      outputs[1].set(row, mean);
     }
     const Scalar r = rsqrt(spread + call.real("epsilon"));
-    call.outputs.back().set(row, r);
+    outputs.back().set(row, r);
     const Scalar centre = rounded(mean);  // Kernels fold it into the bias.
     for (std::int64_t step = 0; step < length; ++step) {
       const std::int64_t parameter = geometry.parameter(row, step);
@@ -70,10 +71,14 @@ void forward(Kind kind, const Input<Scalar>& x, const Input<Scalar>& weights, Ca
       const Scalar& value = x[start + step];
       Scalar y = (value - centre) * r * weight;
       if (centres) y = y + element_or(call.inputs[2], parameter, 0);
-      call.outputs[0].set(start + step, in_any_order(y, (reach_of(value) + reach_of(centre)) *
-                                                            reach_of(r, weight)));
+      outputs[0].set(start + step,
+                     in_any_order(y, (reach_of(value) + reach_of(centre)) * reach_of(r, weight)));
     }
-  }
+  };
+  set_in_ranges(std::span(call.outputs), geometry.rows(), 40 * static_cast<double>(length),
+                [&](std::span<Output<Scalar>> outputs, std::int64_t first, std::int64_t end) {
+                  for (std::int64_t row = first; row < end; ++row) set_row(outputs, row);
+                });
 }
 
 // A kernel may normalise the total as it has stored it.

@@ -1,5 +1,6 @@
 // softmax, log_softmax, logsumexp and cross_entropy.
 
+#include "reference/numerics/ranges.hpp"
 #include "reference/ops/family/exponentials.hpp"
 #include "reference/ops/family/pointwise.hpp"
 
@@ -12,18 +13,31 @@ constexpr const char* kBound =
     R"(Logits are exact until their maximum is subtracted, so a kernel must shift first: x - logsumexp(x)
 fails on offset data.)";
 
+// Calls visit(output, the starts of some rows) until all have had their turn.
+template <class Scalar, class Visit>
+void set_rows(Output<Scalar>& whole, const Rows& rows, const Visit& visit) {
+  constexpr double kCostOfALogit = 40;
+  set_in_ranges(whole, std::ssize(rows.starts),
+                kCostOfALogit * static_cast<double>(rows.steps.size()),
+                [&](Output<Scalar>& output, std::int64_t first, std::int64_t end) {
+                  visit(output, std::span(rows.starts).subspan(first, end - first));
+                });
+}
+
 template <class Scalar>
 void softmax(Call<Scalar>& call, const Rows& rows, bool is_log) {
-  Exponentials<Scalar> row;
-  for (const std::int64_t start : rows.starts) {
-    row.read(call.inputs[0], start, rows.steps);
-    const Scalar log_total = is_log && row.is_defined() ? log(row.total) : Scalar(0.0);
-    for (std::size_t place = 0; place < rows.steps.size(); ++place) {
-      call.outputs[0].set(start + rows.steps[place], !row.is_defined() ? Scalar(std::nan(""))
-                                                     : is_log ? row.shifted[place] - log_total
-                                                              : row.powers[place] / row.total);
+  set_rows(call.outputs[0], rows, [&](Output<Scalar>& y, std::span<const std::int64_t> starts) {
+    Exponentials<Scalar> row;
+    for (const std::int64_t start : starts) {
+      row.read(call.inputs[0], start, rows.steps);
+      const Scalar log_total = is_log && row.is_defined() ? log(row.total) : Scalar(0.0);
+      for (std::size_t place = 0; place < rows.steps.size(); ++place) {
+        y.set(start + rows.steps[place], !row.is_defined() ? Scalar(std::nan(""))
+                                         : is_log          ? row.shifted[place] - log_total
+                                                           : row.powers[place] / row.total);
+      }
     }
-  }
+  });
 }
 
 template <class Scalar>
@@ -31,18 +45,20 @@ void softmax_gradient(Call<Scalar>& call, bool is_log) {
   const auto& dy = call.inputs[0];
   const auto& y = call.inputs[1];
   const Rows rows(y.shape(), call.attributes);
-  for (const std::int64_t start : rows.starts) {
-    Sum<Scalar> sum;
-    for (const std::int64_t step : rows.steps) {
-      is_log ? sum.add(dy[start + step]) : sum.add_product(dy[start + step], y[start + step]);
+  set_rows(call.outputs[0], rows, [&](Output<Scalar>& dx, std::span<const std::int64_t> starts) {
+    for (const std::int64_t start : starts) {
+      Sum<Scalar> sum;
+      for (const std::int64_t step : rows.steps) {
+        is_log ? sum.add(dy[start + step]) : sum.add_product(dy[start + step], y[start + step]);
+      }
+      const Scalar total = sum.total();
+      for (const std::int64_t step : rows.steps) {
+        const std::int64_t index = start + step;
+        dx.set(index, is_log ? dy[index] - exp(y[index]) * total
+                             : y[index] * dy[index] - y[index] * total);
+      }
     }
-    const Scalar total = sum.total();
-    for (const std::int64_t step : rows.steps) {
-      const std::int64_t index = start + step;
-      call.outputs[0].set(index, is_log ? dy[index] - exp(y[index]) * total
-                                        : y[index] * dy[index] - y[index] * total);
-    }
-  }
+  });
 }
 
 template <class Scalar>

@@ -186,5 +186,20 @@ TEST_F(Runner, ResultsDoNotDependOnTheNumberOfJobs) {
   EXPECT_EQ(text_of(folder_ / "results/results.json"), alone);
 }
 
+TEST_F(Runner, OneLargeCaseGivesTheSameResultsOnAnyNumberOfCores) {
+  for (const char* selection :
+       {"--op 'fused_batch_norm*' --shape N=4,C=136,H=31,W=33",
+        "--op matmul,matmul_grad --shape M=300,K=200,N=900 --attr form=matrices",
+        "--op conv2d,conv2d_grad --shape N=2,C=32,H=30,W=30,K=40 --attr groups=1",
+        "--op 'scaled_dot*' --shape B=2,H=2,L=200,E=16,S=210",
+        "--op softmax,softmax_grad,layer_norm,gelu,mul_grad --shape 300x500"}) {
+    const std::string run = std::string(selection) + " --dtype f32,f64 --cases 1 --jobs ";
+    ASSERT_EQ(gradgate_run(run + "1").status, 0) << selection;
+    const std::string alone = text_of(folder_ / "results/results.json");
+    ASSERT_EQ(gradgate_run(run + "12").status, 0) << selection;
+    EXPECT_EQ(text_of(folder_ / "results/results.json"), alone) << selection;
+  }
+}
+
 }  // namespace
 }  // namespace gradgate::tests

@@ -24,8 +24,6 @@ using testing::ElementsAre;
 using testing::IsNan;
 using Outputs = std::vector<std::vector<double>>;
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 double noise(std::int64_t index) { return std::sin(static_cast<double>(index)); }
 
 // Either layout with the same numbers of channels and positions.
@@ -106,7 +104,7 @@ TEST_P(CpuBatchNorm, GradientIgnoresEveryOperandsStrides) {
     for (Tensor& input : call.inputs) input = scattered(input, random);
     for (Tensor& output : call.outputs) {
       output = scattered(output, random);
-      output.fill([](std::int64_t) { return kInfinity; });
+      output.fill([](std::int64_t) { return HUGE_VAL; });
     }
     ASSERT_TRUE(outputs_of(call) == dense) << call.format << testing::PrintToString(shape);
   }
@@ -189,12 +187,12 @@ TEST_P(CpuBatchNorm, ConstantDataHasNoVariance) {
 TEST_P(CpuBatchNorm, NonFiniteValuesStayInTheirChannel) {
   for (const FloatType type : {FloatType::f64, FloatType::f32, FloatType::f16, FloatType::bf16}) {
     const Call call = Call::forward(type, "NHWC", {2, 1, 1, 4});
-    const double x[] = {kInfinity, 1, 2, 5, 0, 3, std::nan(""), -kInfinity};
+    const double x[] = {HUGE_VAL, 1, 2, 5, 0, 3, std::nan(""), -HUGE_VAL};
     call.inputs[0].fill([&](std::int64_t index) { return x[index]; });
     const Outputs outputs = outputs_of(call);
     EXPECT_THAT(outputs[0],
                 ElementsAre(IsNan(), -1, IsNan(), IsNan(), IsNan(), 1, IsNan(), IsNan()));
-    EXPECT_THAT(outputs[3], ElementsAre(kInfinity, 2, IsNan(), -kInfinity));
+    EXPECT_THAT(outputs[3], ElementsAre(HUGE_VAL, 2, IsNan(), -HUGE_VAL));
     EXPECT_THAT(outputs[4], ElementsAre(IsNan(), 1, IsNan(), IsNan()));
   }
 }

@@ -13,7 +13,7 @@ namespace gradgate::cpu {
 namespace {
 
 constexpr int kSign = 0x8000;
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr float kFloatInfinity = std::numeric_limits<float>::infinity();
 
 struct Format {
   const char* name;
@@ -62,7 +62,7 @@ TEST_P(ShortFloats, EveryPatternWidensExactly) {
           continue;
         }
         ASSERT_EQ(std::abs(wide[pattern]),
-                  bits == format.infinity() ? kInfinity : format.magnitude(bits))
+                  bits == format.infinity() ? kFloatInfinity : format.magnitude(bits))
             << pattern;
         ASSERT_EQ(std::signbit(wide[pattern]), pattern >= kSign) << pattern;
       }
@@ -84,10 +84,10 @@ TEST_P(ShortFloats, EveryValueAndEveryTieNarrowsToNearestEven) {
     const auto tie = static_cast<float>((format.magnitude(bits) + format.magnitude(bits + 1)) / 2);
     expect(std::nextafter(value, 0.0F), bits);
     expect(value, bits);
-    expect(std::nextafter(value, kInfinity), bits);
+    expect(std::nextafter(value, kFloatInfinity), bits);
     expect(std::nextafter(tie, 0.0F), bits);
     expect(tie, bits + bits % 2);
-    expect(std::nextafter(tie, kInfinity), bits + 1);
+    expect(std::nextafter(tie, kFloatInfinity), bits + 1);
   }
   for (int exponent = format.bias + 1; exponent <= 128; ++exponent) {
     expect(std::ldexp(1.0F, exponent), format.infinity());

@@ -21,7 +21,6 @@ using testing::IsNan;
 using Attributes = std::vector<gradgate_attribute>;
 using Outputs = std::vector<std::vector<double>>;
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 // One outlier h among 16 zeros has the mean h / 17 and the deviation 4 h / 17.
@@ -96,7 +95,7 @@ TEST_P(CpuRange, LayerNormKeepsAnOutlier) {
 }
 
 TEST_P(CpuRange, LayerNormSpreadsNanAndInfinityOverTheirRowAlone) {
-  for (const double special : {kNan, kInfinity}) {
+  for (const double special : {kNan, HUGE_VAL}) {
     const std::vector<double> y = layer_norm(special)[0];
     EXPECT_THAT(std::vector(y.begin(), y.begin() + kLength), Each(IsNan()));
     EXPECT_THAT(y[kLength], near(4));
@@ -138,7 +137,7 @@ TEST_P(CpuRange, BatchNormKeepsAnOutlier) {
     const Outputs got = run(call);
     EXPECT_THAT(got[0].back(), near(4));
     EXPECT_THAT(got[1], ElementsAre(0, near(huge_ / 17)));
-    EXPECT_THAT(got[2], ElementsAre(0, kInfinity));
+    EXPECT_THAT(got[2], ElementsAre(0, HUGE_VAL));
   }
 }
 
@@ -153,7 +152,7 @@ TEST_P(CpuRange, MeansKeepSumsThatOverflow) {
   EXPECT_THAT(
       run("mse_loss", {row(2 * root, 0), row(0, 0)}, scalar, {text("reduction", "mean")})[0][0],
       near(large / 17 * 8));
-  EXPECT_EQ(run("mean", {row(kInfinity, 1)}, scalar, all)[0][0], kInfinity);
+  EXPECT_EQ(run("mean", {row(HUGE_VAL, 1)}, scalar, all)[0][0], HUGE_VAL);
   EXPECT_THAT(run("var", {row(kNan, 1)}, scalar, all)[0][0], IsNan());
 }
 
@@ -175,7 +174,7 @@ TEST_P(CpuRange, ExpGradientKeepsASlopeThatOverflows) {
   const double x = is_double_ ? 800 : 100;
   EXPECT_THAT(dx(x)[0], near(std::exp(x / 2) / huge_ * std::exp(x / 2)));
   EXPECT_THAT(dx(x)[1], near(3));
-  EXPECT_EQ(dx(kInfinity)[0], kInfinity);
+  EXPECT_EQ(dx(HUGE_VAL)[0], HUGE_VAL);
   EXPECT_THAT(dx(kNan)[0], IsNan());
 }
 

@@ -9,11 +9,11 @@ constexpr std::int64_t kLongestStridedRun = 64;
 // Sums four channels at once, to hide the latency of each channel's serial additions.
 template <bool kSquares, class Read>
 void add_deviations(const Channels& layout, const Read& read, const std::vector<double>& centres,
-                    std::vector<double>& sums) {
+                    Run some, std::vector<double>& sums) {
   const std::int64_t inner = layout.inner, row_length = layout.channels * inner;
   for (std::int64_t top = 0; top < layout.outer; top += kLongestStridedRun) {
     const std::int64_t end = std::min(top + kLongestStridedRun, layout.outer) * row_length;
-    for (std::int64_t first = 0; first < layout.channels; first += kVectorWidth) {
+    for (auto first = some.first; first < some.first + some.count; first += kVectorWidth) {
       const std::int64_t second = std::min(first + 1, layout.channels - 1);
       const std::int64_t third = std::min(first + 2, layout.channels - 1);
       const std::int64_t fourth = std::min(first + 3, layout.channels - 1);
@@ -65,25 +65,29 @@ Channels::Channels(const Shape& shape, std::size_t channel_axis) {
 std::vector<double> Channels::deviations(const Tensor& x, const std::vector<double>& centres,
                                          bool are_squared) const {
   std::vector<double> sums(channels);
-  with_reader(x, [&](const auto& read) {
-    vectorised([&] {
-      are_squared ? add_deviations<true>(*this, read, centres, sums)
-                  : add_deviations<false>(*this, read, centres, sums);
+  Ranges(groups(), group_cost() / 4).for_each([&](std::int64_t first, std::int64_t end) {
+    const Some own = in_groups(first, end);
+    const Run some{own.first, 1, own.end - own.first};
+    with_reader(x, [&](const auto& read) {
+      vectorised([&] {
+        are_squared ? add_deviations<true>(*this, read, centres, some, sums)
+                    : add_deviations<false>(*this, read, centres, some, sums);
+      });
     });
   });
   return sums;
 }
 
-void Channels::for_each(const ElementVisitor& visit) const {
-  const std::int64_t size = outer * channels * inner;
-  for (std::int64_t index = 0; index < size;) {
-    for (std::int64_t channel = 0; channel < channels; ++channel) {
-      for (const std::int64_t end = index + inner; index < end; ++index) visit(index, channel);
+void Channels::for_each(Some some, const ElementVisitor& visit) const {
+  for (std::int64_t row = 0; row < outer && inner > 0 && channels > 0; ++row) {
+    for (std::int64_t channel = some.first; channel < some.end; ++channel) {
+      const std::int64_t first = (row * channels + channel) * inner;
+      for (std::int64_t index = first; index < first + inner; ++index) visit(index, channel);
     }
   }
 }
 
-void Channels::for_each_run(const ElementVisitor& visit_element,
+void Channels::for_each_run(Some some, const ElementVisitor& visit_element,
                             const RunVisitor& visit_run) const {
   if (channels == 0 || inner == 0) return;
   const auto visit = [&](Run run, std::int64_t channel) {
@@ -93,7 +97,7 @@ void Channels::for_each_run(const ElementVisitor& visit_element,
   };
   const bool runs_inside = inner >= std::min(outer, kLongestStridedRun / 4);
   for (std::int64_t row = 0; row < outer; row += runs_inside ? 1 : kLongestStridedRun) {
-    for (std::int64_t channel = 0; channel < channels; ++channel) {
+    for (std::int64_t channel = some.first; channel < some.end; ++channel) {
       for (std::int64_t step = 0; step < inner; step += runs_inside ? Block::kCapacity : 1) {
         const std::int64_t first = (row * channels + channel) * inner + step;
         visit(runs_inside ? Run{first, 1, std::min(Block::kCapacity, inner - step)}

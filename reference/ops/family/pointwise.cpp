@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <memory>
 
+#include "reference/numerics/ranges.hpp"
+
 namespace gradgate {
 namespace {
 
@@ -30,7 +32,8 @@ template <class Scalar>
 class Walk {
  public:
   Walk(const Defined& definition, const Call<Scalar>& call, std::size_t first)
-      : inputs_(std::span(call.inputs).subspan(first)), offsets_(inputs_.size()) {
+      : inputs_(std::span(call.inputs).subspan(first)),
+        offsets_(std::make_shared<std::vector<Offsets>>(inputs_.size())) {
     Shape shape;
     for (std::size_t input = 0; input < inputs_.size(); ++input) {
       is_given_.push_back(!definition.inputs[input].is_optional ||
@@ -42,8 +45,9 @@ class Walk {
         is_mean(call.attributes) && call.attributes.text("reduction") != "mean" && !shape.empty();
     divisor = static_cast<double>(is_by_batch ? shape[0] : size);
     for (std::size_t input = 0; input < inputs_.size(); ++input) {
-      *slots_[input] = 1.0;
-      if (is_broadcast(input)) offsets_[input] = broadcast_offsets(inputs_[input].shape(), shape);
+      point.*kSlots[input] = 1.0;
+      if (is_broadcast(input))
+        (*offsets_)[input] = broadcast_offsets(inputs_[input].shape(), shape);
     }
     Scalar* parameter = &point.p;
     for (const AttributeRule& rule : definition.attributes) {
@@ -61,14 +65,15 @@ class Walk {
   }
 
   std::int64_t offset(std::size_t input, std::int64_t index) const {
-    return offsets_[input].empty() ? index : offsets_[input][index];
+    const Offsets& own = (*offsets_)[input];
+    return own.empty() ? index : own[index];
   }
 
   void move_to(std::int64_t index) {
     has_nan = has_infinity = false;
     for (std::size_t input = 0; input < inputs_.size(); ++input) {
       if (!is_given_[input]) continue;
-      Scalar& value = *slots_[input] = inputs_[input][offset(input, index)];
+      Scalar& value = point.*kSlots[input] = inputs_[input][offset(input, index)];
       if (value_of(value) == 0) value = without_error(value);  // No rounding moves it off a pole.
       if (!is_finite(value)) (is_nan(value) ? has_nan : has_infinity) = true;
     }
@@ -92,10 +97,27 @@ class Walk {
 
  private:
   std::span<const Input<Scalar>> inputs_;
-  std::vector<Offsets> offsets_;
+  std::shared_ptr<std::vector<Offsets>> offsets_;  // Each thread has a copy of the walk.
   std::vector<bool> is_given_;
-  std::array<Scalar*, 4> slots_ = {&point.a, &point.b, &point.c, &point.d};
+  static constexpr std::array kSlots = {&Point<Scalar>::a, &Point<Scalar>::b, &Point<Scalar>::c,
+                                        &Point<Scalar>::d};
 };
+
+// Calls visit(walk, output, index) at each point. Only if the points share no sum may several
+// threads take them.
+template <class Scalar, class Visit>
+void for_each_point(const Walk<Scalar>& start, bool has_sums, Output<Scalar>& whole,
+                    const Visit& visit) {
+  constexpr double kCostOfAPoint = 30;
+  set_in_ranges(whole, start.size, has_sums ? 0 : kCostOfAPoint,
+                [&](Output<Scalar>& output, std::int64_t first, std::int64_t end) {
+                  Walk<Scalar> walk = start;
+                  for (std::int64_t index = first; index < end; ++index) {
+                    walk.move_to(index);
+                    visit(walk, output, index);
+                  }
+                });
+}
 
 // What a kernel may give, other than NaN, where an infinity makes the formula NaN. Outside the
 // domain that is 0, which is how pow takes -inf to a negative power.
@@ -107,34 +129,36 @@ Scalar limit_of(const PointRule& rule, const Walk<Scalar>& walk) {
 
 template <class Scalar>
 void forward(const Defined& definition, Call<Scalar>& call) {
-  Walk<Scalar> walk(definition, call, 0);
+  const Walk<Scalar> start(definition, call, 0);
   const bool reduces = is_reduced(call.attributes);
   Sum<Scalar> sum;
-  for (std::int64_t index = 0; index < walk.size; ++index) {
-    walk.move_to(index);
-    Scalar y = definition.value(walk.point);
-    const bool is_special = walk.has_nan || walk.has_infinity;
-    // An infinity that gives NaN is a form such as 0 * inf, whose limit a kernel may take.
-    const bool is_indeterminate =
-        is_special && is_nan(y) && !walk.has_nan && definition.kind != Pointwise::bilinear;
-    if (is_indeterminate) y = limit_of(definition.value, walk);
-    if (is_special && is_nan(y)) y = without_error(y);
-    // No bound can be held this far out, and none is needed.
-    const bool overflows_every_type =
-        !reduces && !is_special && std::isinf(value_of(y)) && std::isinf(value_of(y * 0.5));
-    if (overflows_every_type && !is_bounded(error_of(y))) {
-      y = value_of(y);
-      call.outputs[0].allow_nan(index);
-    }
-    if (is_indeterminate || (is_special && definition.may_spread_nan)) {
-      call.outputs[0].allow_nan(reduces ? 0 : index);
-    }
-    reduces ? sum.add(y) : call.outputs[0].set(index, y);
-  }
+  for_each_point(start, reduces, call.outputs[0],
+                 [&](const Walk<Scalar>& walk, Output<Scalar>& output, std::int64_t index) {
+                   Scalar y = definition.value(walk.point);
+                   const bool is_special = walk.has_nan || walk.has_infinity;
+                   // An infinity that gives NaN is a form such as 0 * inf, whose limit a kernel may
+                   // take.
+                   const bool is_indeterminate = is_special && is_nan(y) && !walk.has_nan &&
+                                                 definition.kind != Pointwise::bilinear;
+                   if (is_indeterminate) y = limit_of(definition.value, walk);
+                   if (is_special && is_nan(y)) y = without_error(y);
+                   // No bound can be held this far out, and none is needed.
+                   const bool overflows_every_type = !reduces && !is_special &&
+                                                     std::isinf(value_of(y)) &&
+                                                     std::isinf(value_of(y * 0.5));
+                   if (overflows_every_type && !is_bounded(error_of(y))) {
+                     y = value_of(y);
+                     output.allow_nan(index);
+                   }
+                   if (is_indeterminate || (is_special && definition.may_spread_nan)) {
+                     output.allow_nan(reduces ? 0 : index);
+                   }
+                   reduces ? sum.add(y) : output.set(index, y);
+                 });
   if (!reduces) return;
   if (!is_mean(call.attributes)) return call.outputs[0].set(0, sum.total());
-  const Scalar count = rounded(Scalar(walk.divisor));
-  call.outputs[0].set(0, walk.divisor == 0 ? Scalar(std::nan("")) : sum.total() / count);
+  const Scalar count = rounded(Scalar(start.divisor));
+  call.outputs[0].set(0, start.divisor == 0 ? Scalar(std::nan("")) : sum.total() / count);
 }
 
 // Where an input is not finite. Kernels may give NaN there too.
@@ -154,37 +178,38 @@ Scalar special_slope(const PointRule& rule, const Walk<Scalar>& walk, bool nan_t
 
 template <class Scalar>
 void set_gradient(const Defined& definition, Call<Scalar>& call, std::size_t input,
-                  Output<Scalar>& output) {
-  Walk<Scalar> walk(definition, call, 1);
+                  Output<Scalar>& gradient) {
+  const Walk<Scalar> start(definition, call, 1);
   const bool is_from_output = receives_output(call.attributes);
   const PointRule& rule = is_from_output ? definition.slope_from_output : definition.slopes[input];
   const bool selects =
       definition.kind == Pointwise::kinked || definition.kind == Pointwise::selecting;
   const bool reduces = is_reduced(call.attributes);
-  Scalar dy = reduces ? call.inputs[0][0] : Scalar(0.0);
-  if (is_mean(call.attributes)) dy = dy / rounded(Scalar(walk.divisor));
+  Scalar share_of_dy = reduces ? call.inputs[0][0] : Scalar(0.0);
+  if (is_mean(call.attributes)) share_of_dy = share_of_dy / rounded(Scalar(start.divisor));
 
-  const bool is_summed = walk.is_broadcast(input);
+  const bool is_summed = start.is_broadcast(input);
   std::vector<Sum<Scalar>> sums(is_summed ? call.inputs[1 + input].size() : 0);
-  for (std::int64_t index = 0; index < walk.size; ++index) {
-    walk.move_to(index);
-    if (!reduces) dy = call.inputs[0][index];
-    const std::int64_t place = is_summed ? walk.offset(input, index) : index;
-    const bool is_special = walk.has_nan || walk.has_infinity;
-    Scalar slope = rule(walk.point);
-    if (is_special && definition.kind != Pointwise::bilinear) {
-      slope = special_slope(rule, walk, selects && (is_nan(slope) || is_from_output));
-    }
-    if (selects ? is_special || !is_finite(dy)
-                : walk.has_infinity && definition.kind == Pointwise::smooth) {
-      output.allow_nan(place);
-    }
-    Scalar term = selects ? selected(dy, slope) : dy * slope;
-    if (is_finite(dy)) term = in_any_order(term, reach_of(dy, slope));
-    if (walk.has_nan && is_nan(term) && !selects) term = without_error(term);
-    is_summed ? sums[place].add(term) : output.set(index, term);
-  }
-  set_totals(output, sums);
+  for_each_point(start, is_summed, gradient,
+                 [&](const Walk<Scalar>& walk, Output<Scalar>& output, std::int64_t index) {
+                   const Scalar dy = reduces ? share_of_dy : call.inputs[0][index];
+                   const std::int64_t place = is_summed ? walk.offset(input, index) : index;
+                   const bool is_special = walk.has_nan || walk.has_infinity;
+                   Scalar slope = rule(walk.point);
+                   if (is_special && definition.kind != Pointwise::bilinear) {
+                     slope =
+                         special_slope(rule, walk, selects && (is_nan(slope) || is_from_output));
+                   }
+                   if (selects ? is_special || !is_finite(dy)
+                               : walk.has_infinity && definition.kind == Pointwise::smooth) {
+                     output.allow_nan(place);
+                   }
+                   Scalar term = selects ? selected(dy, slope) : dy * slope;
+                   if (is_finite(dy)) term = in_any_order(term, reach_of(dy, slope));
+                   if (walk.has_nan && is_nan(term) && !selects) term = without_error(term);
+                   is_summed ? sums[place].add(term) : output.set(index, term);
+                 });
+  set_totals(gradient, sums);
 }
 
 template <class Scalar>

@@ -193,16 +193,22 @@ void add_in_blocks(const Product<Scalar>& product) {
       (needs_partial_sums() && has_long_sum(product))) {
     return add_term_by_term(product);
   }
-  Product<Scalar> block = product;
-  for (std::size_t row = 0; row < rows; row += kBlockRows) {
-    block.a.rows = part_of(product.a.rows, row, kBlockRows);
-    block.sums.rows = part_of(product.sums.rows, row, kBlockRows);
-    for (std::size_t step = 0; step < depth; step += kBlockDepth) {
-      block.a.columns = part_of(product.a.columns, step, kBlockDepth);
-      block.b.rows = part_of(product.b.rows, step, kBlockDepth);
-      add_block(block);
+  const auto add_part = [&](const GridPart& part) {
+    Product<Scalar> block = product;
+    block.b.columns = part.columns_of(product.b.columns);
+    block.sums.columns = part.columns_of(product.sums.columns);
+    for (std::size_t row = part.top; row < part.top + part.height; row += kBlockRows) {
+      block.a.rows = part_of(product.a.rows, row, kBlockRows);
+      block.sums.rows = part_of(product.sums.rows, row, kBlockRows);
+      for (std::size_t step = 0; step < depth; step += kBlockDepth) {
+        block.a.columns = part_of(product.a.columns, step, kBlockDepth);
+        block.b.rows = part_of(product.b.rows, step, kBlockDepth);
+        add_block(block);
+      }
     }
-  }
+  };
+  for_each_part(product.sums, kBlockRows, kPanelColumns, static_cast<double>(depth),
+                std::cref(add_part));
 }
 
 }  // namespace

@@ -33,69 +33,96 @@ void add_scaled_magnitudes(double* errors, double factor, const double* values,
   }
 }
 
-// Works on a block of one head's queries at a time. Rows of scores are padded to whole vectors.
-class ScreenedAttention {
- public:
-  ScreenedAttention(const ScreenCall& call, std::size_t first)
-      : query_(*call.inputs[first].plain_tensor()),
-        key_(*call.inputs[first + 1].plain_tensor()),
-        value_(*call.inputs[first + 2].plain_tensor()),
-        mask_(*call.inputs[first + 3].plain_tensor()),
-        shape_(call.inputs[first].shape()),
-        depth_(shape_[3]),
-        width_(call.inputs[first + 2].shape()[3]),
-        all_keys_(call.inputs[first + 1].shape()[2]),
-        heads_in_group_(shape_[1] / call.inputs[first + 1].shape()[1]),
-        pitch_(all_keys_ / kVectorWidth * kVectorWidth + 2 * kVectorWidth),
-        most_queries_(std::min(shape_[2], std::clamp<std::int64_t>(kScores / pitch_, 1, kQueries))),
-        scale_(call.attributes.real("scale") != 0 ? call.attributes.real("scale")
-                                                  : 1 / std::sqrt(static_cast<double>(depth_))),
-        stored_roundings_(unit_roundoff(call.inputs[first].dtype()) / active_model.roundoff),
-        is_causal_(call.attributes.boolean("is_causal")),
-        weights_(most_queries_ * pitch_),
-        sum_roundings_(query_.size() / depth_) {
-    if (is_absent(mask_.shape())) return;
-    Shape rows = mask_.shape();
-    mask_length_ = std::exchange(rows.back(), 1);
-    mask_rows_ = broadcast_offsets(rows, {shape_[0], shape_[1], shape_[2], 1});
+// What all heads share.
+struct AttentionOperands {
+  DoubleArray query, key, value;
+  const Tensor& mask;
+  Shape shape;  // Of query.
+  std::int64_t depth, width, keys, key_heads, rows;
+  Offsets mask_rows;
+  std::int64_t mask_length = 1;
+  std::vector<double> sum_roundings;  // For each query.
+
+  explicit AttentionOperands(std::span<const Input<Bounded<double>>> inputs)
+      : query(*inputs[0].plain_tensor()),
+        key(*inputs[1].plain_tensor()),
+        value(*inputs[2].plain_tensor()),
+        mask(*inputs[3].plain_tensor()),
+        shape(inputs[0].shape()),
+        depth(shape[3]),
+        width(inputs[2].shape()[3]),
+        keys(inputs[1].shape()[2]),
+        key_heads(shape[0] * inputs[1].shape()[1]),
+        rows(query.size() / depth),
+        sum_roundings(rows) {
+    if (is_absent(mask.shape())) return;
+    Shape each_row = mask.shape();
+    mask_length = std::exchange(each_row.back(), 1);
+    mask_rows = broadcast_offsets(each_row, {shape[0], shape[1], shape[2], 1});
   }
 
-  bool is_finite() const { return query_.is_finite() && key_.is_finite() && value_.is_finite(); }
+  bool is_usable() const {
+    for (std::int64_t index = 0; index < mask.size(); ++index) {
+      if (!(mask.get(index) < HUGE_VAL)) return false;
+    }
+    return query.is_finite() && key.is_finite() && value.is_finite();
+  }
+};
 
-  void forward(Output<Bounded<double>>& output) {
-    const DoubleArray y(std::ssize(sum_roundings_) * width_), magnitudes(y.size()), moved(y.size());
+using Gradients = std::array<DoubleArray, 3>;  // Of query, key and value.
+
+// Works through the queries of some key heads, a block of one head's at a time. Rows of scores are
+// padded to whole vectors.
+class ScreenedHeads {
+ public:
+  ScreenedHeads(const ScreenCall& call, AttentionOperands& operands, std::int64_t first_head,
+                std::int64_t end_head)
+      : operands_(operands),
+        rows_of_key_head_(operands.rows / operands.key_heads),
+        pitch_(operands.keys / kVectorWidth * kVectorWidth + 2 * kVectorWidth),
+        most_queries_(std::min(length_, std::clamp<std::int64_t>(kScores / pitch_, 1, kQueries))),
+        scale_(call.attributes.real("scale") != 0 ? call.attributes.real("scale")
+                                                  : 1 / std::sqrt(static_cast<double>(depth_))),
+        cap_(call.attributes.real("soft_cap")),
+        stored_roundings_(unit_roundoff(call.inputs[0].dtype()) / active_model.roundoff),
+        visible_(call.attributes, length_, operands.keys),
+        is_causal_(call.attributes.boolean("is_causal")),
+        first_row_(first_head * rows_of_key_head_),
+        end_row_(end_head * rows_of_key_head_),
+        weights_(most_queries_ * pitch_),
+        cap_slopes_(cap_ == 0 ? 0 : weights_.size()) {}
+
+  // Adds to y, and to its errors.
+  void forward(const DoubleArray& y, const DoubleArray& errors) {
     while (read_next_block()) {
       const Slab rows(first_row_, count_, width_), keyed(first_key_, keys_, width_);
       const Matrix<const double> p{scores_.grid(), weights_.data()}, v{keyed.grid(), value_.data()};
       multiply_add({rows.grid(), y.data()}, p, v);
+      const DoubleArray magnitudes(count_ * width_);
       for (const Heavy& one : heavy_) {
         const std::int64_t start = (first_row_ + one.place) * width_;
         const double weight = std::exchange(weights_[one.place * pitch_ + one.key], 0);
         for (std::int64_t column = 0; column < width_; ++column) {
           const double value = value_[(first_key_ + one.key) * width_ + column];
-          magnitudes[start + column] += weight * std::fabs(value);
-          moved[start + column] += weight * (kExponentialRoundings + one.score_roundings) *
-                                   std::fabs(value - y[start + column]);
+          magnitudes[one.place * width_ + column] += weight * std::fabs(value);
+          errors[start + column] += weight * (kExponentialRoundings + one.score_roundings) *
+                                    std::fabs(value - y[start + column]);
         }
       }
-      add_magnitudes({rows.grid(), magnitudes.data()}, p, v, sample(keys_));
+      add_magnitudes({Slab(0, count_, width_).grid(), magnitudes.data()}, p, v, sample(keys_));
+      for (std::int64_t place = 0; place < count_; ++place) {
+        const std::int64_t start = (first_row_ + place) * width_;
+        const double summing = sum_roundings_[first_row_ + place];
+        add_scaled_magnitudes(&errors[start],
+                              summing + kWeightRoundings + stored_roundings_ + kProductRoundings,
+                              &magnitudes[place * width_], width_);
+        add_scaled_magnitudes(&errors[start], summing, &y[start], width_);
+      }
     }
-    if (!y.is_finite()) return;
-    set_screened(output, y, [&, u = active_model.roundoff](std::int64_t index) {
-      const double summing = sum_roundings_[index / width_];
-      const double each = summing + kWeightRoundings + stored_roundings_ + kProductRoundings;
-      return u * (each * magnitudes[index] + summing * std::fabs(y[index]) + moved[index]);
-    });
   }
 
-  void backward(const DoubleArray& dy, std::span<Output<Bounded<double>>> outputs) {
-    const auto zeros = [&] {
-      return std::array{DoubleArray(query_.size()), DoubleArray(key_.size()),
-                        DoubleArray(value_.size())};
-    };
-    const std::array gradients = zeros(), errors = zeros();
+  void backward(const DoubleArray& dy, const Gradients& gradients, const Gradients& errors) {
     const DoubleArray slopes(weights_.size()), slope_errors(weights_.size());
-    const DoubleArray weighted_dy(dy.size());
     while (read_next_block()) {
       const Slab queries(first_row_, count_, depth_), keys(first_key_, keys_, depth_);
       const Slab rows(first_row_, count_, width_), values(first_key_, keys_, width_);
@@ -105,12 +132,13 @@ class ScreenedAttention {
       std::fill_n(slopes.data(), count_ * pitch_, 0);
       multiply_add({scores_.grid(), slopes.data()}, of(rows, dy), of(values, value_).transposed());
       const std::vector<double> dp_roundings = errors_of_heavy_dp(dy);
+      const DoubleArray weighted_dy(count_ * width_);
       for (std::int64_t place = 0; place < count_; ++place) {
         const std::int64_t start = (first_row_ + place) * width_;
         find_slopes(place, dp_roundings[place], &slopes[place * pitch_],
                     &slope_errors[place * pitch_]);
-        add_scaled_magnitudes(&weighted_dy[start], weight_roundings(place) + kProductRoundings,
-                              &dy[start], width_);
+        add_scaled_magnitudes(&weighted_dy[place * width_],
+                              weight_roundings(place) + kProductRoundings, &dy[start], width_);
       }
       multiply_add({queries.grid(), gradients[0].data()}, of(scores_, slopes), of(keys, key_));
       multiply_add({keys.grid(), gradients[1].data()}, of(scores_, slopes).transposed(),
@@ -134,13 +162,7 @@ class ScreenedAttention {
       add_magnitudes({keys.grid(), errors[1].data()}, of(scores_, slope_errors).transposed(),
                      of(queries, query_), sample(count_));
       add_magnitudes({values.grid(), errors[2].data()}, of(scores_, weights_).transposed(),
-                     of(rows, weighted_dy), sample(count_));
-    }
-    if (!std::ranges::all_of(gradients, &DoubleArray::is_finite)) return;
-    for (std::size_t output = 0; output < outputs.size(); ++output) {
-      set_screened(outputs[output], gradients[output], [&, u = active_model.roundoff](auto index) {
-        return u * errors[output][index];
-      });
+                     of(Slab(0, count_, width_), weighted_dy), sample(count_));
     }
   }
 
@@ -153,9 +175,12 @@ class ScreenedAttention {
   static constexpr std::int64_t kScores = 1 << 18;
   static constexpr std::int64_t kQueries = 192;
 
-  // A causal mask leaves the last keys few terms, so those are all taken.
+  // It is denser where a query sees few keys. A causal mask leaves the last keys few terms, so
+  // those are all taken.
   Offsets sample(std::int64_t terms) const {
-    return sample_of_terms(terms, std::clamp<std::int64_t>(terms / 16, 1, 8), is_causal_ ? 16 : 0);
+    return sample_of_terms(terms,
+                           std::clamp<std::int64_t>(std::min(terms, fewest_seen_) / 16, 1, 8),
+                           is_causal_ ? 16 : 0);
   }
 
   double weight_roundings(std::int64_t place) const {
@@ -164,11 +189,13 @@ class ScreenedAttention {
 
   bool read_next_block() {
     first_row_ += count_;
-    if (first_row_ == std::ssize(sum_roundings_)) return false;
-    const std::int64_t position = first_row_ % shape_[2];
-    count_ = std::min(shape_[2] - position, most_queries_);
-    first_key_ = first_row_ / shape_[2] / heads_in_group_ * all_keys_;
-    keys_ = is_causal_ ? std::min(all_keys_, position + count_) : all_keys_;
+    if (first_row_ == end_row_) return false;
+    const std::int64_t position = first_row_ % length_;
+    count_ = std::min(length_ - position, most_queries_);
+    first_key_ = first_row_ / rows_of_key_head_ * operands_.keys;
+    keys_ = 0;
+    for (std::int64_t place = 0; place < count_; ++place)
+      keys_ = std::max(keys_, visible_.of(position + place).end);
     heavy_.clear();
     scores_.rows = spaced_offsets(count_, pitch_);
     scores_.columns = spaced_offsets(keys_, 1);
@@ -178,8 +205,9 @@ class ScreenedAttention {
                  {Slab(first_key_, keys_, depth_).grid().transposed(), key_.data()});
     for (std::int64_t place = 0; place < count_; ++place) {
       double* scores = &weights_[place * pitch_];
-      const std::int64_t seen = scale_and_mask(first_row_ + place, scores);
+      const std::int64_t seen = scale_and_mask(place, scores);
       note_sum(seen);
+      fewest_seen_ = place == 0 ? seen : std::min(fewest_seen_, seen);
       sum_roundings_[first_row_ + place] = expected_roundings(static_cast<double>(seen));
       seen == 0 ? void(std::fill_n(scores, pitch_, 0)) : normalise(place, scores);
     }
@@ -187,21 +215,41 @@ class ScreenedAttention {
   }
 
   // Returns the number of keys that the row sees. The others get -inf.
-  std::int64_t scale_and_mask(std::int64_t row, double* scores) const {
-    const std::int64_t end = is_causal_ ? std::min(keys_, row % shape_[2] + 1) : keys_;
+  std::int64_t scale_and_mask(std::int64_t place, double* scores) const {
+    const std::int64_t row = first_row_ + place;
+    const VisibleKeys::Range range = visible_.of(row % length_);
+    const std::int64_t end = std::max<std::int64_t>(range.end, 0),
+                       first = std::min(range.first, end);
     vectorised([scores, end, scale = scale_] {
       for (std::int64_t key = 0; key < end; key += kVectorWidth) {
         store_doubles(load_doubles(scores + key) * scale, scores + key);
       }
     });
+    if (cap_ != 0) apply_cap(scores, end, &cap_slopes_[place * pitch_]);
+    std::fill_n(scores, first, -HUGE_VAL);
     std::fill(scores + end, scores + keys_ + kVectorWidth, -HUGE_VAL);
-    std::int64_t seen = end;
-    for (std::int64_t key = 0; !mask_rows_.empty() && key < end; ++key) {
-      const double given = mask_.get(mask_rows_[row] * mask_length_ + key % mask_length_);
-      scores[key] += is_real(mask_.dtype()) ? given : given != 0 ? 0 : -HUGE_VAL;
+    std::int64_t seen = end - first;
+    const Tensor& mask = operands_.mask;
+    for (std::int64_t key = first; !operands_.mask_rows.empty() && key < end; ++key) {
+      const double given =
+          mask.get(operands_.mask_rows[row] * operands_.mask_length + key % operands_.mask_length);
+      scores[key] += is_real(mask.dtype()) ? given : given != 0 ? 0 : -HUGE_VAL;
       seen -= scores[key] == -HUGE_VAL ? 1 : 0;
     }
     return seen;
+  }
+
+  // cap * tanh(score / cap), and its slope.
+  void apply_cap(double* scores, std::int64_t count, double* slopes) const {
+    fused([=, cap = std::fabs(cap_)] {
+      for (std::int64_t key = 0; key < count; key += kVectorWidth) {
+        const Doubles score = load_doubles(scores + key);
+        const Doubles small = exponentials(magnitudes_of(score) * (-2 / cap));
+        const Doubles inverse = 1 / (1 + small), size = cap * (1 - small) * inverse;
+        store_doubles(score < 0 ? -size : size, scores + key);
+        store_doubles(4 * small * inverse * inverse, slopes + key);
+      }
+    });
   }
 
   void normalise(std::int64_t place, double* scores) {
@@ -223,9 +271,9 @@ class ScreenedAttention {
       return std::pair(largest - std::log(inverse), inverse);
     });
     // A dot product's error is at least this many roundings of its result. A mask hides that
-    // result.
-    const double each =
-        is_real(mask_.dtype()) ? 0 : 5 + expected_roundings(static_cast<double>(depth_));
+    // result, and a cap damps the error of its sum.
+    const double summing = cap_ == 0 ? expected_roundings(static_cast<double>(depth_)) : 0;
+    const double each = is_real(operands_.mask.dtype()) ? 0 : 5 + summing;
     for (std::int64_t key = 0; largest_weight >= kHeavyWeight && key < keys_; ++key) {
       if (scores[key] < kHeavyWeight) continue;
       heavy_.push_back({place, key, each * std::fabs(std::log(scores[key]) + logsumexp)});
@@ -249,6 +297,7 @@ class ScreenedAttention {
   // Turns one row of dp into the gradient of its scores.
   void find_slopes(std::int64_t place, double dp_roundings, double* slopes, double* errors) const {
     const double* p = &weights_[place * pitch_];
+    const double* damping = cap_ == 0 ? nullptr : &cap_slopes_[place * pitch_];
     fused([=, keys = keys_, scale = scale_, each = weight_roundings(place)] {
       Doubles means{}, magnitudes{};
       for (std::int64_t key = 0; key < keys; key += kVectorWidth) {
@@ -259,7 +308,8 @@ class ScreenedAttention {
       const double mean = sum_of_lanes(means);
       const double mean_roundings = each * sum_of_lanes(magnitudes) + dp_roundings;
       for (std::int64_t key = 0; key < keys; key += kVectorWidth) {
-        const Doubles weights = load_doubles(p + key) * scale;
+        Doubles weights = load_doubles(p + key) * scale;
+        if (damping != nullptr) weights *= load_doubles(damping + key);
         const Doubles centred = load_doubles(slopes + key) - mean;
         store_doubles(weights * centred, slopes + key);
         store_doubles(magnitudes_of(weights) * (each * magnitudes_of(centred) + mean_roundings),
@@ -268,41 +318,65 @@ class ScreenedAttention {
     });
   }
 
-  DoubleArray query_, key_, value_;
-  const Tensor& mask_;
-  Shape shape_;  // Of query.
-  std::int64_t depth_, width_, all_keys_, heads_in_group_, pitch_, most_queries_;
-  double scale_;
+  AttentionOperands& operands_;
+  const DoubleArray &query_ = operands_.query, &key_ = operands_.key, &value_ = operands_.value;
+  std::vector<double>& sum_roundings_ = operands_.sum_roundings;
+  std::int64_t length_ = operands_.shape[2], depth_ = operands_.depth, width_ = operands_.width;
+  std::int64_t rows_of_key_head_, pitch_, most_queries_;
+  double scale_, cap_;
   double stored_roundings_;  // One rounding to the op's type, in those of f32.
+  VisibleKeys visible_;
   bool is_causal_;
-  Offsets mask_rows_;
-  std::int64_t mask_length_ = 1;
 
-  std::int64_t first_row_ = 0, count_ = 0;  // The block's queries,
-  std::int64_t first_key_ = 0, keys_ = 0;   // and the keys that any of them may see.
+  std::int64_t first_row_, end_row_, count_ = 0;  // The block's queries,
+  std::int64_t first_key_ = 0, keys_ = 0;         // and the keys that any of them may see.
+  std::int64_t fewest_seen_ = 0;
   Slab scores_{0, 0, 0};
-  DoubleArray weights_;
+  DoubleArray weights_, cap_slopes_;
   std::vector<Heavy> heavy_;
-  std::vector<double> sum_roundings_;  // For each query.
 };
 
-bool has_usable_mask(const Tensor& mask) {
-  for (std::int64_t index = 0; index < mask.size(); ++index) {
-    if (!(mask.get(index) < HUGE_VAL)) return false;
-  }
-  return true;
+void set_in_roundings(Output<Bounded<double>>& output, const DoubleArray& values,
+                      const DoubleArray& errors) {
+  set_screened(output, values,
+               [&, u = active_model.roundoff](std::int64_t index) { return u * errors[index]; });
 }
 
 }  // namespace
 
 void screen_attention(ScreenCall& call, bool is_backward) {
-  if (!VisibleKeys(call.attributes, 1, 1).is_plain() || call.attributes.real("soft_cap") != 0)
+  // Under a larger cap, the error of `exponentials` would show in the scores.
+  constexpr double kLargestCap = 1e3;
+  AttentionOperands operands(std::span(call.inputs).subspan(is_backward ? 1 : 0));
+  if (operands.rows == 0 || !operands.is_usable() ||
+      !(std::fabs(call.attributes.real("soft_cap")) <= kLargestCap)) {
     return;
-  ScreenedAttention attention(call, is_backward ? 1 : 0);
-  if (!attention.is_finite() || !has_usable_mask(*call.inputs.back().plain_tensor())) return;
-  if (!is_backward) return attention.forward(call.outputs[0]);
+  }
+  constexpr double kCostOfAScore = 10;
+  const Ranges heads(operands.key_heads, kCostOfAScore * static_cast<double>(operands.rows) *
+                                             static_cast<double>(operands.keys) /
+                                             static_cast<double>(operands.key_heads));
+  if (!is_backward) {
+    const DoubleArray y(operands.rows * operands.width), errors(y.size());
+    evaluate_each(heads, [&](std::int64_t first, std::int64_t end) {
+      ScreenedHeads(call, operands, first, end).forward(y, errors);
+    });
+    if (y.is_finite()) set_in_roundings(call.outputs[0], y, errors);
+    return;
+  }
   const DoubleArray dy(*call.inputs[0].plain_tensor());
-  if (dy.is_finite()) attention.backward(dy, call.outputs);
+  if (!dy.is_finite()) return;
+  const auto zeros = [&] {
+    return Gradients{DoubleArray(operands.query.size()), DoubleArray(operands.key.size()),
+                     DoubleArray(operands.value.size())};
+  };
+  const Gradients gradients = zeros(), errors = zeros();
+  evaluate_each(heads, [&](std::int64_t first, std::int64_t end) {
+    ScreenedHeads(call, operands, first, end).backward(dy, gradients, errors);
+  });
+  if (!std::ranges::all_of(gradients, &DoubleArray::is_finite)) return;
+  for (std::size_t output = 0; output < gradients.size(); ++output)
+    set_in_roundings(call.outputs[output], gradients[output], errors[output]);
 }
 
 }  // namespace gradgate

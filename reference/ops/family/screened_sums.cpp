@@ -61,19 +61,23 @@ void ScreenedSums::add_product(const Grid& sums, const Matrix<const float>& a,
 
 void ScreenedSums::set_totals(Output<Bounded<double>>& output) const {
   if (!values.is_finite()) return;
-  double count = 0, roundings = 0, walk_share = 0;  // Neighbours mostly have the same count.
-  set_screened(output, values, [&, u = active_model.roundoff](std::int64_t index) {
-    const auto own = static_cast<double>(shared_count_ + (counts_.empty() ? 0 : counts_[index]));
-    if (own != count) {
-      count = own;
-      roundings = expected_roundings(count);
-      walk_share = kWalkDeviations / std::sqrt(std::max(count * sampled_share_, 1.0));
-      note_sum(static_cast<std::int64_t>(count));
-    }
-    const double sampled = magnitudes_[index], total = std::fabs(values[index]);
-    const double reach = std::min(std::max(sampled, total), total + walk_share * sampled);
-    return u * (3 * sampled + roundings * reach);
-  });
+  // Neighbours mostly have the same count.
+  set_screened(output, values,
+               [this, u = active_model.roundoff, count = 0., roundings = 0.,
+                walk_share = 0.](std::int64_t index) mutable {
+                 const auto own =
+                     static_cast<double>(shared_count_ + (counts_.empty() ? 0 : counts_[index]));
+                 if (own != count) {
+                   count = own;
+                   roundings = expected_roundings(count);
+                   walk_share = kWalkDeviations / std::sqrt(std::max(count * sampled_share_, 1.0));
+                   note_sum(static_cast<std::int64_t>(count));
+                 }
+                 const double sampled = magnitudes_[index], total = std::fabs(values[index]);
+                 const double reach =
+                     std::min(std::max(sampled, total), total + walk_share * sampled);
+                 return u * (3 * sampled + roundings * reach);
+               });
 }
 
 }  // namespace gradgate

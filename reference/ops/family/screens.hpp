@@ -2,7 +2,7 @@
 #pragma once
 
 #include "reference/graph/product.hpp"
-#include "reference/numerics/call.hpp"
+#include "reference/numerics/ranges.hpp"
 
 namespace gradgate {
 
@@ -44,23 +44,28 @@ inline double expected_roundings(double terms) {
   return std::clamp(terms - 1, 0.0, 2 * std::sqrt(terms));
 }
 
-// Sets each element to its value, with error_of(index) and the rounding of the result.
+// Sets each element to its value, with error_of(index) and the rounding of the result. Each thread
+// has its own copy of error_of.
 template <class Error>
-void set_screened(Output<Bounded<double>>& output, const DoubleArray& values, Error error_of) {
+void set_screened(Output<Bounded<double>>& whole, const DoubleArray& values,
+                  const Error& errors_of) {
   constexpr std::int64_t kRun = 256;
-  std::array<double, kRun> some, errors;
-  const ErrorModel model = active_model;
-  for (std::int64_t first = 0; first < values.size(); first += kRun) {
-    const std::int64_t count = std::min(kRun, values.size() - first);
-    for (std::int64_t place = 0; place < count; ++place) {
-      some[place] = values[first + place];
-      errors[place] =
-          error_of(first + place) + model.roundoff * std::fabs(some[place]) + model.underflow;
+  set_in_ranges(whole, values.size(), 6, [&](auto& output, std::int64_t start, std::int64_t end) {
+    std::array<double, kRun> some, errors;
+    const ErrorModel model = active_model;
+    Error error_of = errors_of;
+    for (std::int64_t first = start; first < end; first += kRun) {
+      const std::int64_t count = std::min(kRun, end - first);
+      for (std::int64_t place = 0; place < count; ++place) {
+        some[place] = values[first + place];
+        errors[place] =
+            error_of(first + place) + model.roundoff * std::fabs(some[place]) + model.underflow;
+      }
+      std::fill(some.begin() + count, some.end(), some[count - 1]);
+      std::fill(errors.begin() + count, errors.end(), errors[count - 1]);
+      output.set({{first, 1, count}, some.data(), errors.data()});
     }
-    std::fill(some.begin() + count, some.end(), some[count - 1]);
-    std::fill(errors.begin() + count, errors.end(), errors[count - 1]);
-    output.set({{first, 1, count}, some.data(), errors.data()});
-  }
+  });
 }
 
 }  // namespace gradgate

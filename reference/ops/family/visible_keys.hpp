@@ -23,11 +23,6 @@ class VisibleKeys {
         is_causal_(attributes.boolean("is_causal")),
         aligns_last_(attributes.text("causal_alignment") == "last") {}
 
-  // Whether a query sees every key, or with is_causal those up to its own number.
-  bool is_plain() const {
-    return query_edges_.size() == 2 && window_ == 0 && !(is_causal_ && aligns_last_);
-  }
-
   Range of(std::int64_t query) const {
     const auto next = std::ranges::upper_bound(query_edges_, query) - query_edges_.begin();
     Range range{key_edges_[next - 1], key_edges_[next]};

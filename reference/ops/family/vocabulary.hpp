@@ -8,6 +8,7 @@
 
 #include "reference/numerics/call.hpp"
 #include "reference/numerics/elementary.hpp"
+#include "reference/numerics/ranges.hpp"
 #include "reference/numerics/sum.hpp"
 
 namespace gradgate {
@@ -122,8 +123,10 @@ std::vector<Sum<Scalar>> sums_for(const Output<Scalar>& output, std::int64_t siz
 }
 
 template <class Scalar>
-void set_totals(Output<Scalar>& output, const std::vector<Sum<Scalar>>& sums) {
-  for (std::size_t index = 0; index < sums.size(); ++index) output.set(index, sums[index].total());
+void set_totals(Output<Scalar>& whole, const std::vector<Sum<Scalar>>& sums) {
+  set_in_ranges(whole, std::ssize(sums), 30, [&](Output<Scalar>& output, auto first, auto end) {
+    for (auto index = first; index < end; ++index) output.set(index, sums[index].total());
+  });
 }
 
 // Of the input's consecutive runs of this length, those that hold a NaN or an infinity.
