@@ -46,13 +46,14 @@ HWY_INLINE Pair<hn::Vec<Tag>> zeros(Tag tag) {
 enum class Access { interleaved, one_channel };
 
 // What a formula sees of a tile: one vector's worth.
-template <class Tag, class T, Access kAccess, bool kPrefetches>
+template <class Tag, class S, Access kAccess, bool kPrefetches>
 struct Point {
-  const Tile<T>& tile;
+  const Tile<Computed<S>>& tile;
   std::int64_t row, column;
 
   HWY_INLINE hn::Vec<Tag> input(std::size_t index) const {
-    const T* first = tile.inputs[index].data + row * tile.inputs[index].stride + column;
+    const S* first =
+        static_cast<const S*>(tile.inputs[index].data) + row * tile.inputs[index].stride + column;
     if (kPrefetches && tile.lookahead[index] != 0) {
       // A prefetch never faults, so the address may lie past the tensor. The next group is far
       // off in time, and would only crowd the first-level cache.
@@ -63,7 +64,7 @@ struct Point {
   }
 
   HWY_INLINE hn::Vec<Tag> coefficient(std::size_t index) const {
-    const T* first = (*tile.coefficients)[index].data() + tile.channel;
+    const auto* first = (*tile.coefficients)[index].data() + tile.channel;
     return kAccess == Access::interleaved ? load(Tag(), first + column) : hn::Set(Tag(), *first);
   }
 };
@@ -71,14 +72,14 @@ struct Point {
 // Interleaved rows are taken four at a time, to share their coefficients and their sums' loads. The
 // four come from the quarters of the tile, so that each quarter is read in the order of memory:
 // hopping between adjacent rows defeats the processor's prefetching, and halves the speed.
-template <int kCount>
+template <class S, int kCount>
 struct Runs {
   std::int64_t first_row, length;
 
   template <class Tag, class T>
   HWY_INLINE auto point(Tag, const Tile<T>& tile, int run, std::int64_t step,
                         std::int64_t column) const {
-    return Point<Tag, T, Access::interleaved, false>{tile, row(run, step), column};
+    return Point<Tag, S, Access::interleaved, false>{tile, row(run, step), column};
   }
 
   HWY_INLINE std::int64_t row(int run, std::int64_t step) const {
@@ -86,8 +87,14 @@ struct Runs {
   }
 };
 
-HWY_INLINE Runs<4> quarters(std::int64_t rows) { return {0, rows / 4}; }
-HWY_INLINE Runs<1> rest(std::int64_t rows) { return {rows - rows % 4, rows % 4}; }
+template <class S>
+HWY_INLINE Runs<S, 4> quarters(std::int64_t rows) {
+  return {0, rows / 4};
+}
+template <class S>
+HWY_INLINE Runs<S, 1> rest(std::int64_t rows) {
+  return {rows - rows % 4, rows % 4};
+}
 
 // Doubles are wide enough for blocks of floats; blocks of doubles need compensation.
 template <class Lane>
@@ -115,8 +122,8 @@ HWY_INLINE void accumulate(SumArrays sums, const Lane* blocks, std::int64_t coun
   });
 }
 
-template <class Formula, class Lane, int kCount, class T>
-HWY_INLINE void sum_runs(const Tile<T>& tile, Runs<kCount> runs,
+template <class Formula, class Lane, class S, int kCount, class T>
+HWY_INLINE void sum_runs(const Tile<T>& tile, Runs<S, kCount> runs,
                          const std::array<SumArrays, kSumCount>& sums) {
   HWY_ALIGN std::array<ChannelValues<Lane>, kSumCount> blocks;
   for (std::int64_t begin = 0; begin < runs.length; begin += kBlockSteps) {
@@ -141,7 +148,7 @@ HWY_INLINE void sum_runs(const Tile<T>& tile, Runs<kCount> runs,
   }
 }
 
-template <class Formula, class Lane, class T>
+template <class Formula, class Lane, class S, class T>
 HWY_INLINE void sum_one_channel(const Tile<T>& tile, const std::array<SumArrays, kSumCount>& sums) {
   constexpr std::int64_t kWidth = kLanes<Lane>;
   const hn::ScalableTag<Lane> tag;
@@ -165,7 +172,7 @@ HWY_INLINE void sum_one_channel(const Tile<T>& tile, const std::array<SumArrays,
   for (std::int64_t row = 0; row < tile.rows; ++row) {
     std::int64_t column = 0;
     const auto with = [&](auto lanes, std::int64_t vector, auto terms) GRADGATE_VECTOR_LAMBDA {
-      using Here = Point<decltype(lanes), T, Access::one_channel, false>;
+      using Here = Point<decltype(lanes), S, Access::one_channel, false>;
       return Formula::at(Here{tile, row, column + vector * kWidth}, terms);
     };
     for (; column + 4 * kWidth <= columns; column += 4 * kWidth) {
@@ -197,15 +204,23 @@ HWY_INLINE void sum_one_channel(const Tile<T>& tile, const std::array<SumArrays,
   }
 }
 
+template <class Formula, class Lane, class S>
+HWY_NOINLINE void sum_stored(Tile<Computed<S>> tile, const std::array<SumArrays, kSumCount>& sums) {
+  if (tile.is_interleaved) {
+    sum_runs<Formula, Lane>(tile, quarters<S>(tile.rows), sums);
+    sum_runs<Formula, Lane>(tile, rest<S>(tile.rows), sums);
+  } else {
+    sum_one_channel<Formula, Lane, S>(tile, sums);
+  }
+}
+
 // The terms are computed in Lane, which may be wider than T.
 template <class Formula, class Lane, class T>
 void sum_tile(Tile<T> tile, const std::array<SumArrays, kSumCount>& sums) {
-  if (tile.is_interleaved) {
-    sum_runs<Formula, Lane>(tile, quarters(tile.rows), sums);
-    sum_runs<Formula, Lane>(tile, rest(tile.rows), sums);
-  } else {
-    sum_one_channel<Formula, Lane>(tile, sums);
+  if constexpr (std::is_same_v<T, float>) {
+    if (tile.holds_bf16) return sum_stored<Formula, Lane, Bf16>(tile, sums);
   }
+  sum_stored<Formula, Lane, T>(tile, sums);
 }
 
 // A store past the cache pays only if it fills its cache line.
@@ -217,16 +232,8 @@ HWY_INLINE bool fills_cache_lines(Rows<T> output, std::int64_t columns) {
   return boundaries % kLineBytes == 0;
 }
 
-template <class Tag, class T>
-HWY_INLINE void store(hn::Vec<Tag> values, Tag tag, T* target, bool streams) {
-  if constexpr (hn::MaxLanes(Tag()) == kLanes<T>) {
-    if (streams) return hn::Stream(values, tag, target);
-  }
-  hn::StoreU(values, tag, target);
-}
-
-template <class Formula, int kCount, class T>
-HWY_INLINE void map_runs(const Tile<T>& tile, Runs<kCount> runs, Rows<T> output, bool streams) {
+template <class Formula, class S, int kCount, class T>
+HWY_INLINE void map_runs(const Tile<T>& tile, Runs<S, kCount> runs, Rows<S> output, bool streams) {
   for (std::int64_t step = 0; step < runs.length; ++step) {
     for_each_vector<T>(tile.columns, [&](auto tag, std::int64_t column) GRADGATE_VECTOR_LAMBDA {
       // All before the first store, after which the compiler would load the coefficients again.
@@ -244,27 +251,36 @@ HWY_INLINE void map_runs(const Tile<T>& tile, Runs<kCount> runs, Rows<T> output,
   }
 }
 
-template <class Formula, class T>
-HWY_INLINE void map_one_channel(const Tile<T>& tile, Rows<T> output, bool streams) {
+template <class Formula, class S, class T>
+HWY_INLINE void map_one_channel(const Tile<T>& tile, Rows<S> output, bool streams) {
   for (std::int64_t row = 0; row < tile.rows; ++row) {
     for_each_vector<T>(tile.columns, [&](auto tag, std::int64_t column) GRADGATE_VECTOR_LAMBDA {
-      using Here = Point<decltype(tag), T, Access::one_channel, true>;
+      using Here = Point<decltype(tag), S, Access::one_channel, true>;
       store(Formula::at(Here{tile, row, column}), tag, output.data + row * output.stride + column,
             streams);
     });
   }
 }
 
-template <class Formula, class T>
-void map_tile(Tile<T> tile, Rows<T> output, bool bypass_cache) {
-  const bool streams = bypass_cache && kLanes<T> != 1 && fills_cache_lines(output, tile.columns);
+template <class Formula, class S>
+HWY_NOINLINE void map_stored(Tile<Computed<S>> tile, Rows<void> target, bool bypass_cache) {
+  const Rows<S> output{static_cast<S*>(target.data), target.stride};
+  const bool streams = bypass_cache && fills_cache_lines(output, tile.columns);
   if (tile.is_interleaved) {
-    map_runs<Formula>(tile, quarters(tile.rows), output, streams);
-    map_runs<Formula>(tile, rest(tile.rows), output, streams);
+    map_runs<Formula>(tile, quarters<S>(tile.rows), output, streams);
+    map_runs<Formula>(tile, rest<S>(tile.rows), output, streams);
   } else {
     map_one_channel<Formula>(tile, output, streams);
   }
   if (streams) hwy::FlushStream();
+}
+
+template <class Formula, class T>
+void map_tile(Tile<T> tile, Rows<void> output, bool bypass_cache) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (tile.holds_bf16) return map_stored<Formula, Bf16>(tile, output, bypass_cache);
+  }
+  map_stored<Formula, T>(tile, output, bypass_cache);
 }
 
 }  // namespace gradgate::cpu::HWY_NAMESPACE

@@ -35,12 +35,15 @@ ChannelPass<T>::ChannelPass(Target target, const ChannelLayout& layout,
                             std::initializer_list<const gradgate_operand*> operands)
     : layout_(layout),
       walk_(layout, {operands.begin(), operands.size()}),
+      tensor_count_(operands.size()),
       tile_capacity_(std::numeric_limits<std::int64_t>::max()) {
+  for (std::size_t tensor = 0; tensor < tensor_count_; ++tensor)
+    holds_bf16_ &=
+        is_bf16(operands.begin()[tensor]->tensor.dtype) && walk_.column_stride(tensor) == 1;
   bool is_staged = false;
-  for (const gradgate_operand* operand : operands) {
-    tensors_[tensor_count_] = StagedTensor<T>(target, operand->tensor);
-    is_staged |= tensors_[tensor_count_].needs_buffer(walk_.column_stride(tensor_count_));
-    ++tensor_count_;
+  for (std::size_t tensor = 0; tensor < tensor_count_; ++tensor) {
+    tensors_[tensor] = StagedTensor<T>(target, operands.begin()[tensor]->tensor, holds_bf16_);
+    is_staged |= tensors_[tensor].needs_buffer(walk_.column_stride(tensor));
   }
   if (is_staged) tile_capacity_ = kStagingCapacity;
 
@@ -48,14 +51,14 @@ ChannelPass<T>::ChannelPass(Target target, const ChannelLayout& layout,
   const bool is_in_place = std::any_of(operands.begin(), output, [&](const auto* input) {
     return input->tensor.data == (*output)->tensor.data;
   });
-  constexpr std::int64_t kSize = sizeof(T);
-  const std::int64_t bytes = layout.channels * layout.positions * kSize;
+  const std::int64_t size = holds_bf16_ ? sizeof(Bf16) : sizeof(T);
+  const std::int64_t bytes = layout.channels * layout.positions * size;
   bypasses_cache_ = bytes >= kLeastStreamedBytes && !is_staged && !is_in_place;
 
   if (bytes < kPrefetchedBytes || is_staged || layout.is_interleaved) return;
   // Within one channel a map finds its inputs in cache, so it can fetch the next group's meanwhile.
   for (std::size_t input = 0; input < std::min(tensor_count_, kMaximumInputs); ++input) {
-    lookahead_[input] = kSize * layout.group_width * walk_.channel_stride(input);
+    lookahead_[input] = size * layout.group_width * walk_.channel_stride(input);
   }
 }
 
@@ -118,6 +121,7 @@ void ChannelPass<T>::visit_slice(Range channels, std::int64_t slice, std::size_t
                              .is_interleaved = layout_.is_interleaved,
                              .channel = channel - channels.begin,
                              .coefficients = &coefficients,
+                             .holds_bf16 = holds_bf16_,
                              .lookahead = lookahead_};
                 for (std::size_t input = 0; input < input_count; ++input) {
                   tile.inputs[input] = tensors_[input].read(windows[input], buffers[input]);

@@ -38,9 +38,10 @@ class ChannelPass {
   const ChannelLayout& layout_;
   ChannelWalk walk_;
   std::array<StagedTensor<T>, kMaximumTensors> tensors_;
-  std::size_t tensor_count_ = 0;
+  std::size_t tensor_count_;
   std::int64_t tile_capacity_;
   std::array<std::int64_t, kMaximumInputs> lookahead_{};
+  bool holds_bf16_ = true;
   bool bypasses_cache_;
 };
 

@@ -29,7 +29,8 @@ struct Tile {
   bool is_interleaved;
   std::int64_t channel;  // Counted within the group.
   const Coefficients<T>* coefficients;
-  std::array<Rows<const T>, kMaximumInputs> inputs;
+  bool holds_bf16;  // The inputs and the output are then Bf16, and otherwise T.
+  std::array<Rows<const void>, kMaximumInputs> inputs;
   // For each input, the bytes to the next group's elements, or 0 if they are not worth prefetching.
   std::array<std::int64_t, kMaximumInputs> lookahead;
 };
@@ -48,6 +49,6 @@ using SumKernel = void (*)(Tile<T> tile, const std::array<SumArrays, kSumCount>&
 
 // Computes one element from the inputs at the same place, so the output may be one of them.
 template <class T>
-using MapKernel = void (*)(Tile<T> tile, Rows<T> output, bool bypass_cache);
+using MapKernel = void (*)(Tile<T> tile, Rows<void> output, bool bypass_cache);
 
 }  // namespace gradgate::cpu

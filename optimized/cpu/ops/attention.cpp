@@ -11,7 +11,7 @@
 namespace gradgate::cpu {
 namespace {
 
-constexpr std::int64_t kMostQueries = 60;  // Whole tiles, and few enough for one serial sum.
+constexpr std::int64_t kMostQueries = 64;  // Few enough for one serial sum.
 constexpr std::int64_t kMostScores = 1 << 18;
 constexpr std::int64_t kRowAlignment = 16;
 
@@ -209,7 +209,8 @@ void run_attention(const Context& context, const Arguments& given) {
 }  // namespace
 
 void attention(const Context& context, const gradgate_call& call) {
-  run_in_type(context, call, run_attention<float>, run_attention<double>);
+  run_in_type(context.with_rounded_factors(is_bf16(call.dtype)), call, run_attention<float>,
+              run_attention<double>);
 }
 
 }  // namespace gradgate::cpu

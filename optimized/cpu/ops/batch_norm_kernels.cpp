@@ -73,8 +73,7 @@ constexpr Kernels<T> kKernels = {.moments = sum_tile<Moments, double, T>,
 
 }  // namespace
 
-batch_norm::Kernels<float> batch_norm_float_kernels() { return kKernels<float>; }
-batch_norm::Kernels<double> batch_norm_double_kernels() { return kKernels<double>; }
+auto batch_norm_kernels() { return std::tuple(kKernels<float>, kKernels<double>); }
 
 }  // namespace gradgate::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -82,7 +81,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace gradgate::cpu {
 
-GRADGATE_EXPORT_KERNELS(batch_norm::Kernels, batch_norm_float_kernels, batch_norm_double_kernels)
+GRADGATE_EXPORT_KERNELS(batch_norm::Kernels, batch_norm_kernels)
 
 }  // namespace gradgate::cpu
 #endif

@@ -57,7 +57,7 @@ void BatchStatistics<T>::measure_in_double(const ChannelGroup& group, Coefficien
     // Any element lies within sqrt(count) deviations of the mean. Centering on it therefore
     // cancels at most log2(count) bits, and double has 29 to spare.
     StagingBuffer<T> buffer;
-    const T* first = read(group.channels, 0, buffer).data;
+    const T* first = read(group.channels, 0, buffer);
     for (std::int64_t index = 0; index < width; ++index) {
       centers[index] = std::isfinite(first[index]) ? first[index] : 0;
     }
@@ -81,7 +81,7 @@ template <class T>
 std::optional<MeanAndSquares> BatchStatistics<T>::measure_rescaled(std::int64_t channel) const {
   StagingBuffer<T> buffer;
   return rescaled_moments<T>(layout_.positions, true, [&](std::int64_t position) {
-    return *read({channel, channel + 1}, position, buffer).data;
+    return *read({channel, channel + 1}, position, buffer);
   });
 }
 
@@ -118,7 +118,7 @@ void BatchStatistics<T>::center_on_sample(Range channels, Coefficients<T>& coeff
                       .columns = width,
                       .is_interleaved = true,
                       .coefficients = &coefficients,
-                      .inputs = {read(channels, position, buffer)}},
+                      .inputs = {{{read(channels, position, buffer), 0}}}},
                      {{{sums.data(), lost.data()}, {squares.data(), lost.data()}}});
   }
   for (std::int64_t index = 0; index < width; ++index) {
@@ -129,8 +129,8 @@ void BatchStatistics<T>::center_on_sample(Range channels, Coefficients<T>& coeff
 }
 
 template <class T>
-Rows<const T> BatchStatistics<T>::read(Range channels, std::int64_t position,
-                                       StagingBuffer<T>& buffer) const {
+const T* BatchStatistics<T>::read(Range channels, std::int64_t position,
+                                  StagingBuffer<T>& buffer) const {
   const std::int64_t stride = tensor_.strides[layout_.channel_axis];
   std::int64_t offset = channels.begin * stride;
   for (int place = 0; place < layout_.position_axis_count; ++place) {
@@ -138,7 +138,7 @@ Rows<const T> BatchStatistics<T>::read(Range channels, std::int64_t position,
     offset += position % tensor_.shape[axis] * tensor_.strides[axis];
     position /= tensor_.shape[axis];
   }
-  return x_.read({offset, 1, 0, channels.size(), stride}, buffer);
+  return static_cast<const T*>(x_.read({offset, 1, 0, channels.size(), stride}, buffer).data);
 }
 
 template class BatchStatistics<float>;

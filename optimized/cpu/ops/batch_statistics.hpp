@@ -27,7 +27,7 @@ class BatchStatistics {
                         GroupStatistics& statistics) const;
   std::optional<MeanAndSquares> measure_rescaled(std::int64_t channel) const;
   void center_on_sample(Range channels, Coefficients<T>& coefficients) const;
-  Rows<const T> read(Range channels, std::int64_t position, StagingBuffer<T>& buffer) const;
+  const T* read(Range channels, std::int64_t position, StagingBuffer<T>& buffer) const;
 
   const ChannelLayout& layout_;
   const gradgate_tensor& tensor_;

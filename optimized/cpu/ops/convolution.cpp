@@ -40,6 +40,27 @@ struct SpreadAxis {
 
   std::int64_t size() const { return std::ssize(sources); }
 
+  // Consecutive slots that hold evenly spaced pixels.
+  struct Run {
+    std::int64_t slot, source, count, stride;
+  };
+
+  std::vector<Run> runs() const {
+    std::vector<Run> all;
+    for (std::int64_t slot = 0; slot < size(); ++slot) {
+      if (sources[slot] < 0) continue;
+      const bool follows = slot > 0 && sources[slot - 1] >= 0;
+      const std::int64_t stride = follows ? sources[slot] - sources[slot - 1] : 0;
+      if (stride > 0 && (all.back().count == 1 || all.back().stride == stride)) {
+        all.back().stride = stride;
+        ++all.back().count;
+      } else {
+        all.push_back({slot, sources[slot], 1, 1});
+      }
+    }
+    return all;
+  }
+
   bool is_identity(std::int64_t extent) const {
     return size() == extent && are_adjacent(Lines::listed(sources), 0, extent) && sources[0] == 0;
   }
@@ -111,13 +132,8 @@ class Convolution {
     if (!is_spread_) return use(images.data());
     const Scratch<T> spread(planes() * plane_);
     for_each_item(context_, planes(), plane_, [&](std::int64_t plane) {
-      T* slot = spread.data() + plane * plane_;
-      for (const std::int64_t row : down_.sources) {
-        const T* pixels =
-            images.data() + (plane * wide_[2] + std::max<std::int64_t>(row, 0)) * wide_[3];
-        for (const std::int64_t column : across_.sources)
-          *slot++ = (row | column) < 0 ? 0 : pixels[column];
-      }
+      std::fill_n(spread.data() + plane * plane_, plane_, T(0));
+      for_each_pixel(plane, spread.data(), images.data(), [](T& slot, T pixel) { slot = pixel; });
     });
     use(spread.data());
   }
@@ -203,27 +219,39 @@ class Convolution {
     const Source<T> values(context_, bias, {shape[1]}, 0);
     const std::int64_t size = shape[2] * shape[3];
     for_each_item(context_, shape[0] * shape[1], size, [&](std::int64_t plane) {
-      std::fill_n(images + plane * size, size, values[plane % shape[1]]);
+      fill_with(images + plane * size, size, values[plane % shape[1]]);
     });
+  }
+
+  // Calls visit(a slot, the pixel that it holds) over one plane.
+  template <class Slot, class Pixel, class Visit>
+  void for_each_pixel(std::int64_t plane, Slot* spread, Pixel* images, Visit visit) const {
+    for (std::int64_t row = 0; row < down_.size(); ++row) {
+      if (down_.sources[row] < 0) continue;
+      for (const auto [first, source, count, stride] : runs_) {
+        Slot* __restrict slots = spread + plane * plane_ + row * across_.size() + first;
+        Pixel* __restrict pixels =
+            images + (plane * wide_[2] + down_.sources[row]) * wide_[3] + source;
+        const auto visit_run = [&, count = count](auto step) {
+          for (std::int64_t slot = 0; slot < count; ++slot) visit(slots[slot], pixels[slot * step]);
+        };
+        stride == 1   ? visit_run(kStride<1>)
+        : stride == 2 ? visit_run(kStride<2>)
+                      : visit_run(stride);
+      }
+    }
   }
 
   void add_back(const T* spread, T* images) const {
     for_each_item(context_, planes(), plane_, [&](std::int64_t plane) {
-      for (std::int64_t slot = 0; slot < down_.size(); ++slot) {
-        if (down_.sources[slot] < 0) continue;
-        const T* source = spread + plane * plane_ + slot * across_.size();
-        T* pixels = images + (plane * wide_[2] + down_.sources[slot]) * wide_[3];
-        for (const std::int64_t column : across_.sources) {
-          if (column >= 0) pixels[column] += *source;
-          ++source;
-        }
-      }
+      for_each_pixel(plane, spread, images, [](T slot, T& pixel) { pixel += slot; });
     });
   }
 
   const Context& context_;
   Shape wide_, narrow_;
   SpreadAxis down_, across_;
+  std::vector<SpreadAxis::Run> runs_ = across_.runs();
   bool is_spread_;  // Otherwise the images serve as they are.
   Source<T> weight_;
   std::int64_t groups_, filters_, plane_, pixels_;
@@ -255,7 +283,8 @@ void run_convolution(const Context& context, const Arguments& given) {
 }  // namespace
 
 void convolution(const Context& context, const gradgate_call& call) {
-  run_in_type(context, call, run_convolution<float>, run_convolution<double>);
+  run_in_type(context.with_rounded_factors(is_bf16(call.dtype)), call, run_convolution<float>,
+              run_convolution<double>);
 }
 
 }  // namespace gradgate::cpu

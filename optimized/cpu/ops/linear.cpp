@@ -1,7 +1,7 @@
 // matmul and linear.
 
 #include "optimized/cpu/ops/families.hpp"
-#include "optimized/cpu/products/matrix.hpp"
+#include "optimized/cpu/products/amx.hpp"
 #include "optimized/cpu/rows/dense.hpp"
 #include "optimized/cpu/rows/sums.hpp"
 #include "reference/signatures/geometry.hpp"
@@ -26,6 +26,16 @@ struct Batch {
   }
 };
 
+template <class T>
+void store_product(const Context& context, const Matrix<const T>& a, const Matrix<const T>& b,
+                   const Matrix<T>& result) {
+  if constexpr (std::is_same_v<T, Bf16>) {
+    multiply_with_amx(context, a, b, result, Writing::overwrite);
+  } else {
+    multiply<T>(context, {a, b, result, Writing::overwrite});
+  }
+}
+
 // The products are summed over the axes of the batch that the output lacks.
 template <class T>
 void store_products(const Context& context, const Shape& batch, const Batch<T>& a,
@@ -36,10 +46,8 @@ void store_products(const Context& context, const Shape& batch, const Batch<T>& 
     const bool shares_items = count >= context.threads;
     const Context alone = context.single_threaded();
     for_each_item(shares_items ? context : alone, count, rows * b.size, [&](std::int64_t item) {
-      multiply<T>(
-          shares_items ? alone : context,
-          {a[item], b[item], Matrix<T>::dense(products + item * rows * columns, rows, columns),
-           Writing::overwrite});
+      store_product(shares_items ? alone : context, a[item], b[item],
+                    Matrix<T>::dense(products + item * rows * columns, rows, columns));
     });
   };
   if (output.size() == count * rows * columns) {
@@ -47,9 +55,11 @@ void store_products(const Context& context, const Shape& batch, const Batch<T>& 
     multiply_into(result.data());
     return result.commit();
   }
-  std::vector<T> products(count * rows * columns);
-  multiply_into(products.data());
-  store_sums<T>(context, view_of(products.data(), joined(batch, rows, columns)), output);
+  if constexpr (std::is_floating_point_v<T>) {
+    std::vector<T> products(count * rows * columns);
+    multiply_into(products.data());
+    store_sums<T>(context, view_of(products.data(), joined(batch, rows, columns)), output);
+  }
 }
 
 template <class T>
@@ -85,16 +95,21 @@ void dense_layer(const Context& context, const Arguments& given) {
     const Batch<T> dy{Matrix<const T>::dense(dy_data.data(), rows, shape[0])};
     store_products(context, {}, dy, weight, given.outputs[0]);
     store_products(context, {}, dy.transposed(), x, given.outputs[1]);
-    if (!given.outputs[2].is_absent()) store_sums<T>(context, given.dy, given.outputs[2]);
+    if (!given.outputs[2].is_absent()) store_sums<Computed<T>>(context, given.dy, given.outputs[2]);
     return;
   }
   const Result<T> y(context, given.outputs[0]);
-  const Source<T> bias(context, given.inputs[2], {shape[0]}, 0);
-  for (std::int64_t row = 0; row < rows; ++row) {
-    std::copy_n(bias.data(), shape[0], y.data() + row * shape[0]);
+  const Source<Computed<T>> bias(context, given.inputs[2], {shape[0]}, 0);
+  const auto sums = Matrix<T>::dense(y.data(), rows, shape[0]);
+  if constexpr (std::is_same_v<T, Bf16>) {
+    multiply_with_amx(context, x.first, weight.first.transposed(), sums, Writing::overwrite,
+                      bias.data());
+  } else {
+    for (std::int64_t row = 0; row < rows; ++row) {
+      std::copy_n(bias.data(), shape[0], y.data() + row * shape[0]);
+    }
+    multiply<T>(context, {x.first, weight.first.transposed(), sums, Writing::add});
   }
-  multiply<T>(context, {x.first, weight.first.transposed(),
-                        Matrix<T>::dense(y.data(), rows, shape[0]), Writing::add});
   y.commit();
 }
 
@@ -103,10 +118,24 @@ void run_product(const Context& context, const Arguments& given) {
   given.op == "linear" ? dense_layer<T>(context, given) : batched_product<T>(context, given);
 }
 
+// Only AMX takes Bf16 as it is, and only where no products are added up afterwards.
+void run_bf16_product(const Context& context, const Arguments& given) {
+  const Shape &a = given.inputs[0].shape, &b = given.inputs[1].shape;
+  const bool is_plain =
+      a.size() >= 2 && b.size() >= 2 &&
+      (given.op == "linear" || std::equal(a.begin(), a.end() - 2, b.begin(), b.end() - 2));
+  const std::int64_t rows = !is_plain              ? 0
+                            : given.op == "linear" ? plugin::product({a.begin(), a.end() - 1})
+                                                   : a[a.size() - 2];
+  const bool suits = is_plain && suits_amx(context.target, rows, a.back(), given.y_shape.back());
+  (suits ? run_product<Bf16> : run_product<float>)(context, given);
+}
+
 }  // namespace
 
 void matrix_product(const Context& context, const gradgate_call& call) {
-  run_in_type(context, call, run_product<float>, run_product<double>);
+  run_in_type(context.with_rounded_factors(is_bf16(call.dtype)), call, run_product<float>,
+              run_product<double>, run_bf16_product);
 }
 
 }  // namespace gradgate::cpu

@@ -26,17 +26,18 @@ void for_each_few(std::int64_t first, std::int64_t count, std::int64_t length, b
     visit(first + done, std::min(step, count - done));
 }
 
-template <class T>
+template <class S>
 void forward(const Context& context, const Arguments& given) {
+  using T = Computed<S>;
   const NormalisedRows rows(given);
-  const Pieces<T> x(context, given.inputs[0]), y(context, given.outputs[0]);
+  const Pieces<S> x(context, given.inputs[0]), y(context, given.outputs[0]);
   const RowShape shape = shape_of(given, rows, y.streams(x));
   const Source<T> weight(context, given.inputs[1], rows.parameters, 1);
   const Source<T> bias(context, shape.centres ? given.inputs[2] : View::absent(given.call.dtype),
                        rows.parameters, 0);
   const Result<T> means(context, given.statistics.front());
   const Result<T> inverses(context, given.statistics.back());
-  const auto kernels = NormalisationKernels<T>::of(context.target);
+  const auto kernels = NormalisationKernels<S>::of(context.target);
   const double epsilon = given.real("epsilon");
   const std::int64_t short_rows = kRowsAtOnce * (kTaskElements / (rows.length + 1));
   const std::int64_t block = rows.groups > 1 ? 1 : std::max<std::int64_t>(short_rows, 1);
@@ -73,16 +74,17 @@ void store_parameter(const Context& context, const T* values, const View& output
   result.commit();
 }
 
-template <class T>
+template <class S>
 void backward(const Context& context, const Arguments& given) {
+  using T = Computed<S>;
   const NormalisedRows rows(given);
-  const Pieces<T> dy(context, given.dy), x(context, given.inputs[0]);
+  const Pieces<S> dy(context, given.dy), x(context, given.inputs[0]);
   const Source<T> weight(context, given.inputs[1], rows.parameters, 1);
   const Source<T> means(context, given.statistics.front()),
       inverses(context, given.statistics.back());
-  const Pieces<T> dx(context, given.outputs[0]);
+  const Pieces<S> dx(context, given.outputs[0]);
   const RowShape shape = shape_of(given, rows, dx.streams(dy));
-  const auto kernels = NormalisationKernels<T>::of(context.target);
+  const auto kernels = NormalisationKernels<S>::of(context.target);
 
   // Each block of samples sums the parameters' gradients apart. In a block no longer than the root
   // of their number, even equal terms drift by less than a sum of them all is expected to.
@@ -152,7 +154,8 @@ void add_rms_norm(const Context& context, const gradgate_call& call) {
 }
 
 void normalisation(const Context& context, const gradgate_call& call) {
-  run_in_type(context, call, run_normalisation<float>, run_normalisation<double>);
+  run_in_type(context, call, run_normalisation<float>, run_normalisation<double>,
+              run_normalisation<Bf16>);
 }
 
 }  // namespace gradgate::cpu

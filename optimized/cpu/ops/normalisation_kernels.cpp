@@ -56,17 +56,18 @@ struct Statistics {
 };
 
 // Replaces the saved statistics of a row whose sums overflowed.
-template <class T>
-[[gnu::cold]] HWY_NOINLINE void measure_rescaled(const T* x, std::int64_t length, double epsilon,
+template <class S, class T>
+[[gnu::cold]] HWY_NOINLINE void measure_rescaled(const S* x, std::int64_t length, double epsilon,
                                                  T* optional_mean, T& inverse) {
-  const auto moments = rescaled_row_moments(x, length, optional_mean != nullptr);
+  const auto moments = rescaled_moments<T>(length, optional_mean != nullptr,
+                                           [x](std::int64_t index) -> T { return x[index]; });
   if (!moments) return;
   if (optional_mean != nullptr) *optional_mean = static_cast<T>(moments->mean);
   inverse = static_cast<T>(moments->inverse_deviation(static_cast<double>(length), epsilon));
 }
 
-template <class T, std::size_t kCount>
-HWY_INLINE auto measure(const RowShape& shape, double epsilon, const ForwardRows<T>& rows,
+template <class S, std::size_t kCount, class T = Computed<S>>
+HWY_INLINE auto measure(const RowShape& shape, double epsilon, const ForwardRows<S>& rows,
                         Together<kCount> some) {
   const std::int64_t length = some.length;
   const auto count = static_cast<double>(length);
@@ -82,7 +83,7 @@ HWY_INLINE auto measure(const RowShape& shape, double epsilon, const ForwardRows
     if (!shape.centres) return each(T(0));
     return each(rows.means[some.row(row)] = static_cast<T>(sums[row] / count));
   });
-  const T* awaited = shape.streams ? rows.x + length : rows.y;
+  const S* awaited = shape.streams ? rows.x + length : rows.y;
   sums = sum_row<kCount, T>(length, [=](auto at) GRADGATE_VECTOR_LAMBDA {
     return some.map([&](auto row) GRADGATE_VECTOR_LAMBDA {
       at.fetch(awaited, some.start(row));
@@ -100,14 +101,14 @@ HWY_INLINE auto measure(const RowShape& shape, double epsilon, const ForwardRows
   });
 }
 
-template <class T>
+template <class S, class T = Computed<S>>
 HWY_INLINE void forward_by_channel(const RowShape& shape, double epsilon,
-                                   const ForwardRows<T>& rows, std::int64_t row) {
+                                   const ForwardRows<S>& rows, std::int64_t row) {
   const std::int64_t length = shape.length(), positions = shape.positions;
   const Statistics<T> own = measure(shape, epsilon, rows, Together<1>{row, 0, length})[0];
   for (std::int64_t channel = 0; channel < shape.channels; ++channel) {
     const std::int64_t start = row * length + channel * positions;
-    const T* x = rows.x + start;
+    const S* x = rows.x + start;
     const auto gain = each(rows.weight[channel]), offset = each(rows.bias[channel]);
     map_row(positions, rows.y + start, shape.streams, [=](auto at) GRADGATE_VECTOR_LAMBDA {
       at.fetch(x, length);
@@ -116,14 +117,14 @@ HWY_INLINE void forward_by_channel(const RowShape& shape, double epsilon,
   }
 }
 
-template <class T, std::size_t kCount>
-HWY_INLINE void forward_by_element(const RowShape& shape, double epsilon, ForwardRows<T> rows,
+template <class S, std::size_t kCount, class T = Computed<S>>
+HWY_INLINE void forward_by_element(const RowShape& shape, double epsilon, ForwardRows<S> rows,
                                    Together<kCount> some) {
   const auto own = measure(shape, epsilon, rows, some);
   map_rows<kCount>(some.length, rows.y + some.start(0), some.apart * some.length, shape.streams,
                    [=](auto at) GRADGATE_VECTOR_LAMBDA {
                      return some.map([&](auto row) GRADGATE_VECTOR_LAMBDA {
-                       const T* x = rows.x + some.start(row);
+                       const S* x = rows.x + some.start(row);
                        at.fetch(x, some.length);
                        return hn::MulAdd((at(x) - own[row].mean) * own[row].r, at(rows.weight),
                                          at(rows.bias));
@@ -131,8 +132,8 @@ HWY_INLINE void forward_by_element(const RowShape& shape, double epsilon, Forwar
                    });
 }
 
-template <class T>
-void forward(const RowShape& shape, double epsilon, const ForwardRows<T>& rows) {
+template <class S, class T = Computed<S>>
+void forward(const RowShape& shape, double epsilon, const ForwardRows<S>& rows) {
   if (shape.positions != 1) {
     for (std::int64_t row = 0; row < rows.count; ++row)
       forward_by_channel(shape, epsilon, rows, row);
@@ -163,14 +164,14 @@ struct Gradient {
   }
 };
 
-template <class T>
-HWY_INLINE Statistics<T> saved_of(const RowShape& shape, const BackwardRows<T>& rows,
+template <class S, class T = Computed<S>>
+HWY_INLINE Statistics<T> saved_of(const RowShape& shape, const BackwardRows<S>& rows,
                                   std::int64_t row) {
   return {each(shape.centres ? rows.means[row] : T(0)), each(rows.inverses[row])};
 }
 
-template <class T, std::size_t kCount>
-HWY_INLINE void backward_by_element(const RowShape& shape, BackwardRows<T> rows,
+template <class S, std::size_t kCount, class T = Computed<S>>
+HWY_INLINE void backward_by_element(const RowShape& shape, BackwardRows<S> rows,
                                     Together<kCount> some) {
   const bool centres = shape.centres;
   const auto saved = some.map(
@@ -197,22 +198,22 @@ HWY_INLINE void backward_by_element(const RowShape& shape, BackwardRows<T> rows,
   map_rows<kCount>(some.length, rows.dx + some.start(0), some.apart * some.length, shape.streams,
                    [=](auto at) GRADGATE_VECTOR_LAMBDA {
                      return some.map([&](auto row) GRADGATE_VECTOR_LAMBDA {
-                       const T *dy = rows.dy + some.start(row), *x = rows.x + some.start(row);
+                       const S *dy = rows.dy + some.start(row), *x = rows.x + some.start(row);
                        return gradients[row].at(at(dy) * at(rows.weight), at(x));
                      });
                    });
 }
 
-template <class T>
-HWY_INLINE void backward_by_channel(const RowShape& shape, const BackwardRows<T>& rows,
+template <class S, class T = Computed<S>>
+HWY_INLINE void backward_by_channel(const RowShape& shape, const BackwardRows<S>& rows,
                                     std::int64_t row) {
   const std::int64_t length = shape.length(), positions = shape.positions;
-  const T *dy = rows.dy + row * length, *x = rows.x + row * length;
+  const S *dy = rows.dy + row * length, *x = rows.x + row * length;
   const Statistics<T> saved = saved_of(shape, rows, row);
   CompensatedSum plain, centred;
   for (std::int64_t channel = 0; channel < shape.channels; ++channel) {
-    const T* upstream = dy + channel * positions;
-    const T* own = x + channel * positions;
+    const S* upstream = dy + channel * positions;
+    const S* own = x + channel * positions;
     const auto sums = sum_row<2, T>(positions, [=](auto at) GRADGATE_VECTOR_LAMBDA {
       return std::array{at(upstream), at(upstream) * (at(own) - saved.mean)};
     });
@@ -234,8 +235,8 @@ HWY_INLINE void backward_by_channel(const RowShape& shape, const BackwardRows<T>
   }
 }
 
-template <class T>
-void backward(const RowShape& shape, const BackwardRows<T>& rows) {
+template <class S, class T = Computed<S>>
+void backward(const RowShape& shape, const BackwardRows<S>& rows) {
   if (shape.positions != 1) {
     for (std::int64_t row = 0; row < rows.count; ++row) backward_by_channel(shape, rows, row);
     return;
@@ -244,13 +245,14 @@ void backward(const RowShape& shape, const BackwardRows<T>& rows) {
              [&](auto some) GRADGATE_VECTOR_LAMBDA { backward_by_element(shape, rows, some); });
 }
 
-template <class T>
-constexpr NormalisationKernels<T> kKernels = {forward<T>, backward<T>};
+template <class S>
+constexpr NormalisationKernels<S> kKernels = {forward<S>, backward<S>};
 
 }  // namespace
 
-NormalisationKernels<float> float_normalisation_kernels() { return kKernels<float>; }
-NormalisationKernels<double> double_normalisation_kernels() { return kKernels<double>; }
+auto normalisation_kernels() {
+  return std::tuple(kKernels<float>, kKernels<double>, kKernels<Bf16>);
+}
 
 }  // namespace gradgate::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -258,8 +260,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace gradgate::cpu {
 
-GRADGATE_EXPORT_KERNELS(NormalisationKernels, float_normalisation_kernels,
-                        double_normalisation_kernels)
+GRADGATE_EXPORT_STORED_KERNELS(NormalisationKernels, normalisation_kernels)
 
 }  // namespace gradgate::cpu
 #endif

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "optimized/cpu/runtime/bfloat16.hpp"
 #include "optimized/cpu/runtime/target.hpp"
 
 namespace gradgate::cpu {
@@ -22,25 +23,28 @@ struct RowShape {
 };
 
 // Rows that follow one another and share their parameters. Rows that are not centred have no means.
-template <class T>
+template <class S>
 struct ForwardRows {
   std::int64_t count;
-  const T *x, *weight, *bias;
-  T *y, *means, *inverses;
+  const S* x;
+  const Computed<S>*weight, *bias;
+  S* y;
+  Computed<S>*means, *inverses;
 };
 
-template <class T>
+template <class S>
 struct BackwardRows {
   std::int64_t count;
-  const T *dy, *x, *weight, *means, *inverses;
-  T* dx;
-  T *dweight, *dbias;  // Added to, but dbias only if the rows are centred.
+  const S *dy, *x;
+  const Computed<S>*weight, *means, *inverses;
+  S* dx;
+  Computed<S>*dweight, *dbias;  // Added to, but dbias only if the rows are centred.
 };
 
-template <class T>
+template <class S>
 struct NormalisationKernels {
-  void (*forward)(const RowShape& shape, double epsilon, const ForwardRows<T>& rows);
-  void (*backward)(const RowShape& shape, const BackwardRows<T>& rows);
+  void (*forward)(const RowShape& shape, double epsilon, const ForwardRows<S>& rows);
+  void (*backward)(const RowShape& shape, const BackwardRows<S>& rows);
 
   static NormalisationKernels of(Target target);
 };

@@ -1,24 +1,13 @@
 // Pooling and resizing, one image at a time.
 
 #include <cmath>
-#include <limits>
 
 #include "optimized/cpu/ops/families.hpp"
+#include "optimized/cpu/ops/pooling_kernels.hpp"
 #include "optimized/cpu/rows/sums.hpp"
 
 namespace gradgate::cpu {
 namespace {
-
-// What one position of y reads along one axis: `count` pixels, `step` apart.
-struct Reach {
-  std::int64_t first, count;
-  std::int64_t step = 1;
-  double weight = 1;
-  double last_weight = weight;  // Only interpolation weighs its two pixels differently.
-
-  std::int64_t at(std::int64_t tap) const { return first + tap * step; }
-  double weight_at(std::int64_t tap) const { return tap == 0 ? weight : last_weight; }
-};
 
 Reach window_reach(const Arguments& given, const plugin::Window& window, std::int64_t output,
                    std::int64_t extent) {
@@ -71,140 +60,47 @@ std::vector<Reach> reaches(const Arguments& given, std::int64_t from_end) {
   return all;
 }
 
-// Each line of y is made in two steps: down the lines of x that it reads, and then across.
-template <class T>
-class Pooling {
- public:
-  Pooling(const Context& context, const Arguments& given)
-      : columns_(reaches(given, 1)),
-        width_(given.inputs[0].shape.back()),
-        larger_(context.target, "maximum") {
-    const std::int64_t fixed =
-        given.has("divisor_override") ? given.integer("divisor_override") : 0;
-    const auto divisor = static_cast<double>(fixed == 0 ? 1 : fixed);
-    const std::int64_t height = given.inputs[0].shape[given.inputs[0].rank() - 2];
-    const std::vector<Reach> rows = reaches(given, 2);
-    for (const Reach& slice : reaches(given, 3)) {
-      for (const Reach& row : rows) {
-        std::vector<Line>& read = lines_.emplace_back();
-        for (std::int64_t deep = 0; deep < slice.count; ++deep) {
-          for (std::int64_t down = 0; down < row.count; ++down) {
-            read.push_back({(slice.at(deep) * height + row.at(down)) * width_,
-                            slice.weight * row.weight_at(down) / divisor});
-          }
-        }
-      }
-    }
-  }
-
-  // Of more precision and range, so that a plain loop neither drifts nor overflows.
-  using Wide = std::conditional_t<sizeof(T) == 4, double, long double>;
-
-  void weigh(const T* image, T* y) const {
-    const Scratch<Wide> scratch(width_);
-    Wide* sums = scratch.data();
-    for (const std::vector<Line>& read : lines_) {
-      std::fill_n(sums, width_, 0);
-      for (const auto& [start, weight] : read) add_scaled(image + start, weight, sums);
-      for (const Reach& column : columns_) {
-        Wide total = 0;
-        for (std::int64_t tap = 0; tap < column.count; ++tap)
-          total += column.weight_at(tap) * sums[column.at(tap)];
-        *y++ = static_cast<T>(total);
-      }
-    }
-  }
-
-  void spread(const T* dy, Wide* dx) const {
-    const Scratch<Wide> scratch(width_);
-    Wide* sums = scratch.data();
-    for (const std::vector<Line>& read : lines_) {
-      std::fill_n(sums, width_, 0);
-      for (const Reach& column : columns_) {
-        const Wide upstream = *dy++;
-        for (std::int64_t tap = 0; tap < column.count; ++tap)
-          sums[column.at(tap)] += column.weight_at(tap) * upstream;
-      }
-      for (const auto& [start, weight] : read) add_scaled(sums, weight, dx + start);
-    }
-  }
-
-  void maxima(const T* image, T* y) const {
-    for_each_window(image, [&](auto&, auto&, auto*, T best) { *y++ = best; });
-  }
-
-  // To a pixel that holds the maximum, or a NaN. The searches have no branch to mispredict.
-  void route(const T* image, const T* dy, Wide* dx) const {
-    for_each_window(image, [&](auto& read, const Reach& column, const T* largest, T best) {
-      const T upstream = *dy++;
-      if (read.empty() || column.count == 0) return;
-      const auto last_holder = [best](std::int64_t count, const auto& value_at) {
-        std::int64_t found = 0;
-        for (std::int64_t tap = 1; tap < count; ++tap)
-          found = std::max(found, tap * static_cast<std::int64_t>(value_at(tap) >= best));
-        return found;
-      };
-      const auto first_nan = [](std::int64_t count, const auto& value_at) {
-        std::int64_t tap = 0;
-        while (tap + 1 < count && !std::isnan(value_at(tap))) ++tap;
-        return tap;
-      };
-      const auto holder = [&](std::int64_t count, const auto& value_at) {
-        return std::isnan(best) ? first_nan(count, value_at) : last_holder(count, value_at);
-      };
-      const std::int64_t across =
-          column.at(holder(column.count, [&](auto tap) { return largest[column.at(tap)]; }));
-      const std::int64_t down =
-          holder(std::ssize(read), [&](auto tap) { return image[read[tap].start + across]; });
-      dx[read[down].start + across] += upstream;
-    });
-  }
-
- private:
-  struct Line {
-    std::int64_t start;
-    double weight;
+// The even columns around the middle one, if they are enough to fill a vector.
+PoolingWindows::EvenColumns even_columns(const std::vector<Reach>& columns) {
+  constexpr std::int64_t kFewest = 4;
+  const std::int64_t count = std::ssize(columns), middle = count / 2;
+  if (count < kFewest) return {};
+  const Reach& usual = columns[middle];
+  const std::int64_t stride = usual.first - columns[middle - 1].first;
+  const auto is_even = [&](std::int64_t column) {
+    const Reach& own = columns[column];
+    return own.first == usual.first + (column - middle) * stride && own.count == usual.count &&
+           own.step == usual.step && own.weight == usual.weight &&
+           own.last_weight == usual.last_weight;
   };
+  std::int64_t first = middle, end = middle;
+  while (first > 0 && is_even(first - 1)) --first;
+  while (end < count && is_even(end)) ++end;
+  if (stride < 1 || end - first < kFewest) return {};
+  return {first, end - first, stride};
+}
 
-  template <class Term>
-  void add_scaled(const Term* __restrict terms, double weight, Wide* __restrict sums) const {
-    constexpr std::int64_t kAtOnce = 8;  // A fixed count, which the compiler vectorises.
-    std::int64_t first = 0;
-    for (; first + kAtOnce <= width_; first += kAtOnce) {
-      for (std::int64_t step = 0; step < kAtOnce; ++step)
-        sums[first + step] += weight * static_cast<Wide>(terms[first + step]);
-    }
-    for (; first < width_; ++first) sums[first] += weight * static_cast<Wide>(terms[first]);
-  }
-
-  // Calls visit(its lines, its columns, the maxima down those lines, its own maximum).
-  template <class Visit>
-  void for_each_window(const T* image, const Visit& visit) const {
-    const Scratch<T> scratch(width_);
-    T* largest = scratch.data();
-    for (const std::vector<Line>& read : lines_) {
-      read.empty() ? fill_with(largest, width_, -std::numeric_limits<T>::infinity())
-                   : void(std::copy_n(image + read[0].start, width_, largest));
-      for (std::size_t line = 1; line < read.size(); ++line)
-        larger_.map({{largest, image + read[line].start}}, width_, largest);
-      const bool has_nan = std::isnan(larger_.largest(largest, width_));
-      for (const Reach& column : columns_) {
-        T best = -std::numeric_limits<T>::infinity();
-        for (std::int64_t tap = 0; tap < column.count; ++tap)
-          best = std::max(best, largest[column.at(tap)]);
-        for (std::int64_t tap = 0; has_nan && tap < column.count; ++tap) {
-          if (std::isnan(largest[column.at(tap)])) best = largest[column.at(tap)];
+PoolingWindows windows_of(const Arguments& given, std::int64_t pixels) {
+  const Shape& shape = given.inputs[0].shape;
+  PoolingWindows windows{shape.back(), pixels, {}, reaches(given, 1)};
+  windows.even = even_columns(windows.columns);
+  const std::int64_t fixed = given.has("divisor_override") ? given.integer("divisor_override") : 0;
+  const auto divisor = static_cast<double>(fixed == 0 ? 1 : fixed);
+  const std::int64_t height = shape[shape.size() - 2];
+  const std::vector<Reach> rows = reaches(given, 2);
+  for (const Reach& slice : reaches(given, 3)) {
+    for (const Reach& row : rows) {
+      auto& read = windows.lines.emplace_back();
+      for (std::int64_t deep = 0; deep < slice.count; ++deep) {
+        for (std::int64_t down = 0; down < row.count; ++down) {
+          read.push_back({(slice.at(deep) * height + row.at(down)) * windows.width,
+                          slice.weight * row.weight_at(down) / divisor});
         }
-        visit(read, column, largest, best);
       }
     }
   }
-
-  std::vector<Reach> columns_;
-  std::vector<std::vector<Line>> lines_;  // For each line of y.
-  std::int64_t width_;
-  RowRule<T> larger_;
-};
+  return windows;
+}
 
 template <class T>
 void run_pooling(const Context& context, const Arguments& given) {
@@ -219,7 +115,8 @@ void run_pooling(const Context& context, const Arguments& given) {
       return spread_evenly<T>(context, given.dy, summed, given.outputs[0], count);
     if (store_sums<T>(context, given.inputs[0], summed, given.outputs[0], count)) return;
   }
-  const Pooling<T> op(context, given);
+  const PoolingWindows windows = windows_of(given, pixels);
+  const auto kernels = PoolingKernels<T>::of(context.target);
   const bool is_maximum = given.op.starts_with("max_pool");
   const Pieces<T> x(context, given.inputs[0]), dy(context, given.dy),
       output(context, given.outputs[0]);
@@ -227,17 +124,13 @@ void run_pooling(const Context& context, const Arguments& given) {
     const InputPiece image(x, plane * pixels, is_maximum || !given.is_backward ? pixels : 0);
     if (!given.is_backward) {
       const OutputPiece y(output, plane * results, results);
-      is_maximum ? op.maxima(image.data(), y.data()) : op.weigh(image.data(), y.data());
+      (is_maximum ? kernels.maxima : kernels.weigh)(windows, image.data(), y.data());
       return y.commit();
     }
     const InputPiece upstream(dy, plane * results, results);
-    const Scratch<typename Pooling<T>::Wide> sums(pixels);
-    std::fill_n(sums.data(), pixels, 0);
-    is_maximum ? op.route(image.data(), upstream.data(), sums.data())
-               : op.spread(upstream.data(), sums.data());
     const OutputPiece dx(output, plane * pixels, pixels);
-    std::transform(sums.data(), sums.data() + pixels, dx.data(),
-                   [](auto sum) { return static_cast<T>(sum); });
+    is_maximum ? kernels.route(windows, image.data(), upstream.data(), dx.data())
+               : kernels.spread(windows, upstream.data(), dx.data());
     dx.commit();
   });
 }

@@ -10,29 +10,29 @@
 namespace gradgate::cpu {
 namespace {
 
-template <class T>
-struct Logits : SoftmaxKernels<T> {
+template <class S, class T = Computed<S>>
+struct Logits : SoftmaxKernels<S> {
   struct Summary {
     T largest;
     T total;  // Of exp(x - largest). NaN if any logit is, or if the largest is infinite.
   };
 
-  explicit Logits(Target target) : SoftmaxKernels<T>(SoftmaxKernels<T>::of(target)) {}
+  explicit Logits(Target target) : SoftmaxKernels<S>(SoftmaxKernels<S>::of(target)) {}
 
-  Summary summarize(const T* row, std::int64_t length, T* powers = nullptr) const {
+  Summary summarize(const S* row, std::int64_t length, T* powers = nullptr) const {
     const T shift = this->largest(row, length);
     return {shift, static_cast<T>(this->exponentials(row, length, shift, 1, powers))};
   }
 };
 
-template <class T>
+template <class S, class T = Computed<S>>
 void softmax_forward(const Context& context, const Arguments& given) {
   const RowLayout rows(given);
-  const Pieces<T> x(context, given.inputs[0].with_last(rows.axes));
-  const Pieces<T> y(context, given.outputs[0].with_last(rows.axes));
-  const Logits<T> logits(context.target);
+  const Pieces<S> x(context, given.inputs[0].with_last(rows.axes));
+  const Pieces<S> y(context, given.outputs[0].with_last(rows.axes));
+  const Logits<S> logits(context.target);
   const bool is_log = given.op == "log_softmax", streams = y.streams(x);
-  const RowRule<T> shifted(context.target, "a - p - q");
+  const RowRule<S> shifted(context.target, "a - p - q");
   for_each_item(context, rows.count, rows.length, [&](std::int64_t row) {
     const InputPiece from(x, row * rows.length, rows.length);
     const OutputPiece to(y, row * rows.length, rows.length);
@@ -40,8 +40,9 @@ void softmax_forward(const Context& context, const Arguments& given) {
       const auto [largest, total] = logits.summarize(from.data(), rows.length);
       shifted.map({{from.data()}, {largest, std::log(total)}}, rows.length, to.data(), streams);
     } else {
-      const Scratch<T> scratch(streams ? rows.length : 0);
-      T* powers = streams ? scratch.data() : to.data();
+      const Scratch<T> scratch(rows.length);
+      T* powers = scratch.data();
+      if constexpr (std::is_same_v<S, T>) powers = streams ? powers : to.data();
       const T total = logits.summarize(from.data(), rows.length, powers).total;
       logits.scale(powers, rows.length, 1 / total, to.data(), streams);
     }
@@ -49,15 +50,15 @@ void softmax_forward(const Context& context, const Arguments& given) {
   });
 }
 
-template <class T>
+template <class S, class T = Computed<S>>
 void softmax_backward(const Context& context, const Arguments& given) {
   const RowLayout rows(given);
-  const Pieces<T> y(context, given.inputs[0].with_last(rows.axes));
-  const Pieces<T> dy(context, given.dy.with_last(rows.axes));
-  const Pieces<T> dx(context, given.outputs[0].with_last(rows.axes));
-  const Logits<T> logits(context.target);
+  const Pieces<S> y(context, given.inputs[0].with_last(rows.axes));
+  const Pieces<S> dy(context, given.dy.with_last(rows.axes));
+  const Pieces<S> dx(context, given.outputs[0].with_last(rows.axes));
+  const Logits<S> logits(context.target);
   const bool is_log = given.op == "log_softmax", streams = dx.streams(dy);
-  const RowRule<T> of_log(context.target, "b - exp(a) * p");
+  const RowRule<S> of_log(context.target, "b - exp(a) * p");
   for_each_item(context, rows.count, rows.length, [&](std::int64_t row) {
     const std::int64_t start = row * rows.length;
     const InputPiece saved(y, start, rows.length), upstream(dy, start, rows.length);
@@ -100,10 +101,10 @@ void logsumexp(const Context& context, const Arguments& given) {
   y.commit();
 }
 
-template <class T>
+template <class S>
 void run_softmax(const Context& context, const Arguments& given) {
-  if (given.op == "logsumexp") return logsumexp<T>(context, given);
-  given.is_backward ? softmax_backward<T>(context, given) : softmax_forward<T>(context, given);
+  if (given.op == "logsumexp") return logsumexp<Computed<S>>(context, given);
+  given.is_backward ? softmax_backward<S>(context, given) : softmax_forward<S>(context, given);
 }
 
 template <class T>
@@ -206,7 +207,7 @@ void run_cross_entropy(const Context& context, const Arguments& given) {
 }  // namespace
 
 void softmax(const Context& context, const gradgate_call& call) {
-  run_in_type(context, call, run_softmax<float>, run_softmax<double>);
+  run_in_type(context, call, run_softmax<float>, run_softmax<double>, run_softmax<Bf16>);
 }
 
 void cross_entropy(const Context& context, const gradgate_call& call) {

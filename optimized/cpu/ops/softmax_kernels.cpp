@@ -14,8 +14,8 @@ HWY_BEFORE_NAMESPACE();
 namespace gradgate::cpu::HWY_NAMESPACE {
 namespace {
 
-template <class T>
-T largest(const T* x, std::int64_t count) {
+template <class S, class T = Computed<S>>
+T largest(const S* x, std::int64_t count) {
   const Whole<T> tag;
   const auto larger = [](auto value, auto best) GRADGATE_VECTOR_LAMBDA {
     return Functions<T>::larger_number(value, best);
@@ -30,12 +30,12 @@ T largest(const T* x, std::int64_t count) {
   }
   for (; index + kLanes<T> <= count; index += kLanes<T>) first = larger(Place<T>{index}(x), first);
   T best = hn::GetLane(hn::MaxOfLanes(tag, larger(larger(first, second), larger(third, fourth))));
-  for (; index < count; ++index) best = x[index] > best ? x[index] : best;
+  for (; index < count; ++index) best = std::max<T>(best, x[index]);
   return best;
 }
 
-template <class T>
-double exponentials(const T* x, std::int64_t count, T shift, T scale, T* powers) {
+template <class S, class T = Computed<S>>
+double exponentials(const S* x, std::int64_t count, T shift, T scale, T* powers) {
   const auto shifts = hn::Set(Whole<T>(), shift), scales = hn::Set(Whole<T>(), scale);
   return sum_row<1, T>(count, [=](auto at) GRADGATE_VECTOR_LAMBDA {
     at.fetch(x, count);
@@ -45,14 +45,14 @@ double exponentials(const T* x, std::int64_t count, T shift, T scale, T* powers)
   })[0];
 }
 
-template <class T>
-void scale(const T* x, std::int64_t count, T factor, T* result, bool streams) {
+template <class S, class T = Computed<S>>
+void scale(const T* x, std::int64_t count, T factor, S* result, bool streams) {
   const auto factors = hn::Set(Whole<T>(), factor);
   map_row(count, result, streams, [=](auto at) GRADGATE_VECTOR_LAMBDA { return at(x) * factors; });
 }
 
-template <class T>
-void gradient(const T* y, const T* dy, std::int64_t count, T factor, T* dx, bool streams) {
+template <class S, class T = Computed<S>>
+void gradient(const S* y, const S* dy, std::int64_t count, T factor, S* dx, bool streams) {
   const double total = sum_row<1, T>(
       count, [=](auto at) GRADGATE_VECTOR_LAMBDA { return std::array{at(y) * at(dy)}; })[0];
   const auto totals = Functions<T>::of(total), factors = hn::Set(Whole<T>(), factor);
@@ -63,13 +63,12 @@ void gradient(const T* y, const T* dy, std::int64_t count, T factor, T* dx, bool
   });
 }
 
-template <class T>
-constexpr SoftmaxKernels<T> kKernels = {largest<T>, exponentials<T>, scale<T>, gradient<T>};
+template <class S>
+constexpr SoftmaxKernels<S> kKernels = {largest<S>, exponentials<S>, scale<S>, gradient<S>};
 
 }  // namespace
 
-SoftmaxKernels<float> float_softmax_kernels() { return kKernels<float>; }
-SoftmaxKernels<double> double_softmax_kernels() { return kKernels<double>; }
+auto softmax_kernels() { return std::tuple(kKernels<float>, kKernels<double>, kKernels<Bf16>); }
 
 }  // namespace gradgate::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -77,7 +76,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace gradgate::cpu {
 
-GRADGATE_EXPORT_KERNELS(SoftmaxKernels, float_softmax_kernels, double_softmax_kernels)
+GRADGATE_EXPORT_STORED_KERNELS(SoftmaxKernels, softmax_kernels)
 
 }  // namespace gradgate::cpu
 #endif

@@ -2,7 +2,9 @@
 
 #include <array>
 #include <cmath>
+#include <cstring>
 
+#include "optimized/cpu/products/amx.hpp"
 #include "optimized/cpu/products/tiles.hpp"
 #include "optimized/cpu/runtime/scratch.hpp"
 
@@ -30,36 +32,37 @@ std::int64_t spacing_of(const Lines& lines) {
 }
 
 template <class T>
-void multiply_block(const TileKernels<T>& kernels, const Product<T>& block, T* panels) {
+void multiply_block(const TileKernels<T>& kernels, const Product<T>& block,
+                    const LaneRuns* result_columns, T* panels) {
   const auto& [a, b, result, writing] = block;
   kernels.pack(b, panels);
-  std::array<bool, kMostPanels> is_dense;
-  for (std::int64_t first = 0; first < b.columns.count; first += kernels.panel_width) {
-    is_dense[first / kernels.panel_width] =
-        are_adjacent(result.columns, first, kernels.panel_width);
-  }
-  const std::int64_t depth = a.columns.count;
+  const std::int64_t depth = a.columns.count, height = kernels.tile_rows;
   const std::int64_t spacing = spacing_of(a.columns);
   const bool packs_a = spacing == 0 || (spacing != 1 && b.columns.count >= kPanelsWorthPacking *
                                                                                kernels.panel_width);
-  std::array<T, kTileRows * kDeepestBlock> packed;
-  std::array<const T*, kTileRows> a_rows;
-  for (std::int64_t top = 0; top < a.rows.count; top += kTileRows) {
-    for (std::int64_t row = 0; row < kTileRows; ++row) {
+  std::array<T, kMostTileRows * kDeepestBlock> packed;
+  std::array<const T*, kMostTileRows> a_rows;
+  for (std::int64_t top = 0; top < a.rows.count; top += height) {
+    for (std::int64_t row = 0; row < kMostTileRows; ++row) {
       a_rows[row] = a.data + a.rows[std::min(top + row, a.rows.count - 1)];
     }
+    const bool is_run = packs_a && are_adjacent(a.rows, top, kMostTileRows);
     for (std::int64_t step = 0; packs_a && step < depth; ++step) {
       const std::int64_t offset = a.columns[step];
-#pragma GCC unroll 6
-      for (std::int64_t row = 0; row < kTileRows; ++row) {
-        packed[step * kTileRows + row] = a_rows[row][offset];
+      T* target = &packed[step * kMostTileRows];
+      if (is_run) {
+        __builtin_prefetch(a_rows[0] + offset + 2 * kMostTileRows);
+        std::memcpy(target, a_rows[0] + offset, kMostTileRows * sizeof(T));
+        continue;
       }
+#pragma GCC unroll 8
+      for (std::int64_t row = 0; row < kMostTileRows; ++row) target[row] = a_rows[row][offset];
     }
-    for (std::int64_t row = 0; row < kTileRows; ++row) {
+    for (std::int64_t row = 0; row < height; ++row) {
       a_rows[row] = packs_a ? &packed[row] : a_rows[row] + a.columns[0];
     }
-    kernels.multiply({a_rows.data(), packs_a ? kTileRows : spacing, depth, panels,
-                      result.some_rows(top, kTileRows), is_dense.data(), writing});
+    kernels.multiply({a_rows.data(), packs_a ? kMostTileRows : spacing, depth, panels,
+                      result.some_rows(top, height), result_columns, writing});
   }
 }
 
@@ -78,6 +81,9 @@ void multiply_alone(const TileKernels<T>& kernels, const Product<T>& product) {
   const std::int64_t depth = block_depth(a.columns.count);
   const Scratch<T> panels(depth * divide_up(b.columns.count, kernels.panel_width) *
                           kernels.panel_width);
+  std::array<LaneRuns, kMostPanels> columns;
+  for (std::int64_t first = 0; first < b.columns.count; first += kernels.panel_width)
+    columns[first / kernels.panel_width] = LaneRuns(result.columns, first, kernels.panel_width);
   const bool has_vector = a.rows.count == 1 || b.columns.count == 1;
   if (has_vector && writing == Writing::overwrite) fill_with_zeros(result);
   for (std::int64_t first = 0; first < a.columns.count; first += depth) {
@@ -88,11 +94,28 @@ void multiply_alone(const TileKernels<T>& kernels, const Product<T>& product) {
                                               result.transposed(), Writing::add}))) {
       continue;
     }
-    multiply_block(kernels, block, panels.data());
+    multiply_block(kernels, block, columns.data(), panels.data());
   }
 }
 
 }  // namespace
+
+Partition::Partition(int threads, std::int64_t rows, std::int64_t depth, std::int64_t columns,
+                     Tiling down, Tiling across)
+    : threads_(rows * columns < kLeastSharedTerms / depth ? 1 : threads),
+      rows_{down.size, divide_up(rows, down.size), 1},
+      columns_{across.size, divide_up(columns, across.size), 1} {
+  columns_.parts = std::min(columns_.tiles,
+                            divide_up(divide_up(columns_.tiles, across.most), threads_) * threads_);
+  rows_.parts = std::min(rows_.tiles, std::max(divide_up(threads_, columns_.parts),
+                                               divide_up(rows_.tiles, down.most)));
+}
+
+void Partition::run(const Context& context, FunctionRef<Span, Span> rows_and_columns) const {
+  context.pool.run(threads_, rows_.parts * columns_.parts, [&](std::int64_t task) {
+    rows_and_columns(rows_.part(task % rows_.parts), columns_.part(task / rows_.parts));
+  });
+}
 
 template <class T>
 void multiply(const Context& context, const Product<T>& product) {
@@ -103,29 +126,22 @@ void multiply(const Context& context, const Product<T>& product) {
     if (product.writing == Writing::overwrite) fill_with_zeros(product.result);
     return;
   }
+  if constexpr (std::is_same_v<T, float>) {
+    if (context.rounds_factors && suits_amx(context.target, rows, depth, columns))
+      return multiply_with_amx(context, product.a, product.b, product.result, product.writing);
+  }
   const auto kernels = TileKernels<T>::of(context.target);
-  const std::int64_t threads = rows * columns < kLeastSharedTerms / depth ? 1 : context.threads;
-  const std::int64_t panels = divide_up(columns, kernels.panel_width);
   const std::int64_t most_panels = std::min<std::int64_t>(
       kMostPanels, kPackedBytes / (block_depth(depth) * kernels.panel_width * sizeof(T)));
-  // Threads share out columns, which each packs for itself, and rows only if those are too few.
-  const std::int64_t column_parts =
-      std::min(panels, divide_up(divide_up(panels, most_panels), threads) * threads);
-  const std::int64_t row_parts =
-      std::min(divide_up(rows, kTileRows), divide_up(threads, column_parts));
-  const auto edge = [](std::int64_t part, std::int64_t parts, std::int64_t units,
-                       std::int64_t size) { return part * units / parts * size; };
-  context.pool.run(static_cast<int>(threads), column_parts * row_parts, [&](std::int64_t task) {
-    const std::int64_t across = task / row_parts, down = task % row_parts;
-    const std::int64_t left = edge(across, column_parts, panels, kernels.panel_width);
-    const std::int64_t width = edge(across + 1, column_parts, panels, kernels.panel_width) - left;
-    const std::int64_t top = edge(down, row_parts, divide_up(rows, kTileRows), kTileRows);
-    const std::int64_t height =
-        edge(down + 1, row_parts, divide_up(rows, kTileRows), kTileRows) - top;
+  const Partition parts(context.threads, rows, depth, columns, {kernels.tile_rows, rows},
+                        {kernels.panel_width, most_panels});
+  parts.run(context, [&](Span down, Span across) {
     multiply_alone<T>(
         kernels,
-        {product.a.some_rows(top, height), product.b.some_columns(left, width),
-         product.result.some_rows(top, height).some_columns(left, width), product.writing});
+        {product.a.some_rows(down.first, down.count),
+         product.b.some_columns(across.first, across.count),
+         product.result.some_rows(down.first, down.count).some_columns(across.first, across.count),
+         product.writing});
   });
 }
 

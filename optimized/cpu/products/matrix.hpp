@@ -2,9 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <vector>
 
+#include "optimized/cpu/runtime/bfloat16.hpp"
 #include "optimized/cpu/runtime/context.hpp"
 
 namespace gradgate::cpu {
@@ -34,6 +36,30 @@ inline bool are_adjacent(const Lines& lines, std::int64_t first, std::int64_t co
   }
   return differences == 0;
 }
+
+// Up to 32 lines as the lanes of vectors, in runs that follow one another in memory. A masked load
+// from a run's start gives its lanes.
+struct LaneRuns {
+  int count;
+  std::array<std::uint32_t, 32> masks;
+  std::array<std::int64_t, 32> starts;  // Where lane 0 would lie.
+
+  LaneRuns() = default;
+  LaneRuns(const Lines& lines, std::int64_t first, std::int64_t most) : count(0) {
+    const std::int64_t lanes = std::min(most, lines.count - first);
+    const bool is_one_run = lines.offsets == nullptr && lines.stride == 1;
+    for (std::int64_t lane = 0; lane < (is_one_run ? 1 : lanes); ++lane) {
+      const std::int64_t start = lines[first + lane] - lane;
+      if (count == 0 || start != starts[count - 1]) {
+        starts[count] = start;
+        masks[count++] = 0;
+      }
+      masks[count - 1] |= is_one_run ? ~0U >> (32 - lanes) : 1U << lane;
+    }
+  }
+
+  bool fills(std::int64_t lanes) const { return count == 1 && masks[0] == ~0U >> (32 - lanes); }
+};
 
 template <class T>
 struct Matrix {
@@ -68,6 +94,38 @@ struct Product {
   // Elements that share a place are added up in it, on one thread only.
   Matrix<T> result;
   Writing writing;
+};
+
+struct Span {
+  std::int64_t first, count;
+};
+
+// A product's result, cut into tasks of whole tiles. Threads share out columns, which each packs
+// for itself, and rows only if those are too few.
+class Partition {
+ public:
+  struct Tiling {
+    std::int64_t size, most;  // Of a tile along this axis, and the tiles in a task.
+  };
+
+  Partition(int threads, std::int64_t rows, std::int64_t depth, std::int64_t columns, Tiling down,
+            Tiling across);
+
+  // Spans may reach past the last row or column.
+  void run(const Context& context, FunctionRef<Span, Span> rows_and_columns) const;
+
+ private:
+  struct Axis {
+    std::int64_t size, tiles, parts;
+
+    Span part(std::int64_t index) const {
+      const std::int64_t first = index * tiles / parts, end = (index + 1) * tiles / parts;
+      return {first * size, (end - first) * size};
+    }
+  };
+
+  int threads_;
+  Axis rows_, columns_;
 };
 
 template <class T>

@@ -14,8 +14,43 @@ namespace gradgate::cpu::HWY_NAMESPACE {
 namespace {
 
 // Two vectors in each of six rows: twelve sums, which with the factors fill AVX2's registers.
+// AVX-512 has room for more, and then reads fewer panels from the second-level cache.
+constexpr std::int64_t kTileRows = HWY_TARGET == HWY_AVX3 ? kMostTileRows : 6;
 template <class T>
 constexpr std::int64_t kWidth = 2 * kLanes<T>;
+
+// Only these targets leave alone the memory of the lanes that a mask omits.
+template <class T>
+HWY_INLINE bool suits_masks(const LaneRuns& runs) {
+  return (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2) && 4 * runs.count <= kWidth<T>;
+}
+
+// For the first or the second vector of a panel.
+template <class T>
+HWY_INLINE auto mask_of(const LaneRuns& runs, int run, int vector) {
+  const std::uint64_t bits = runs.masks[run] >> (vector * kLanes<T>);
+  return hn::LoadMaskBits(hn::ScalableTag<T>(), reinterpret_cast<const std::uint8_t*>(&bits));
+}
+
+template <class T>
+void pack_runs(const Matrix<const T>& b, const LaneRuns& runs, T* panel) {
+  const hn::ScalableTag<T> tag;
+  for (int run = 0; run < runs.count; ++run) {
+    const auto left = mask_of<T>(runs, run, 0), right = mask_of<T>(runs, run, 1);
+    T* target = panel;
+    for (std::int64_t row = 0; row < b.rows.count; ++row, target += kWidth<T>) {
+      const T* source = b.data + b.rows[row] + runs.starts[run];
+      auto first = hn::MaskedLoad(left, tag, source);
+      auto second = hn::MaskedLoad(right, tag, source + kLanes<T>);
+      if (run > 0) {
+        first = hn::Or(first, hn::Load(tag, target));
+        second = hn::Or(second, hn::Load(tag, target + kLanes<T>));
+      }
+      hn::Store(first, tag, target);
+      hn::Store(second, tag, target + kLanes<T>);
+    }
+  }
+}
 
 // Four rows of b that follow one another in memory, into a panel. False where that has no vector
 // form.
@@ -74,9 +109,11 @@ void pack(const Matrix<const T>& b, T* panels) {
   const std::int64_t depth = b.rows.count;
   bool is_dense[kMostPanels];
   for (std::int64_t first = 0; first < b.columns.count; first += kWidth<T>) {
-    is_dense[first / kWidth<T>] = are_adjacent(b.columns, first, kWidth<T>);
+    const LaneRuns runs(b.columns, first, kWidth<T>);
+    is_dense[first / kWidth<T>] = runs.fills(kWidth<T>);
     if (is_dense[first / kWidth<T>]) continue;
-    pack_scattered(b.some_columns(first, kWidth<T>), panels + first * depth);
+    suits_masks<T>(runs) ? pack_runs(b, runs, panels + first * depth)
+                         : pack_scattered(b.some_columns(first, kWidth<T>), panels + first * depth);
   }
   for (std::int64_t top = 0; top < depth; top += kRowsAtOnce) {
     for (std::int64_t first = 0; first < b.columns.count; first += kWidth<T>) {
@@ -107,6 +144,23 @@ HWY_NOINLINE void write_scattered(const T* tile, const Matrix<T>& result, Writin
 }
 
 template <class T>
+HWY_NOINLINE void write_runs(const T* tile, const Matrix<T>& result, const LaneRuns& runs,
+                             Writing writing) {
+  const hn::ScalableTag<T> tag;
+  for (int part = 0; part < 2 * runs.count; ++part) {
+    const auto mask = mask_of<T>(runs, part / 2, part % 2);
+    if (hn::AllFalse(tag, mask)) continue;
+    const std::int64_t first = part % 2 * kLanes<T>;
+    for (std::int64_t row = 0; row < result.rows.count; ++row) {
+      T* target = result.data + result.rows[row] + runs.starts[part / 2] + first;
+      auto sums = hn::Load(tag, tile + row * kWidth<T> + first);
+      if (writing == Writing::add) sums = sums + hn::MaskedLoad(mask, tag, target);
+      hn::BlendedStore(sums, mask, tag, target);
+    }
+  }
+}
+
+template <class T>
 void multiply_strip(const Strip<T>& strip) {
   using Tag = hn::ScalableTag<T>;
   const Tag tag;
@@ -114,7 +168,7 @@ void multiply_strip(const Strip<T>& strip) {
   const std::int64_t step = strip.step;
   const T* a_rows[kTileRows];
   T* rows[kTileRows];
-  HWY_UNROLL(6)
+  HWY_UNROLL(8)
   for (std::int64_t row = 0; row < kTileRows; ++row) {
     a_rows[row] = strip.a_rows[row];
     rows[row] = result.data + result.rows[std::min(row, result.rows.count - 1)];
@@ -123,7 +177,7 @@ void multiply_strip(const Strip<T>& strip) {
   for (std::int64_t first = 0; first < result.columns.count; first += kWidth<T>) {
     const std::int64_t offset = result.columns[first];
     hn::Vec<Tag> left[kTileRows], right[kTileRows];
-    HWY_UNROLL(6)
+    HWY_UNROLL(8)
     for (std::int64_t row = 0; row < kTileRows; ++row) {
       __builtin_prefetch(rows[row] + offset + kWidth<T> - 1, 1);
       left[row] = right[row] = hn::Zero(tag);
@@ -132,7 +186,7 @@ void multiply_strip(const Strip<T>& strip) {
     HWY_UNROLL(2)
     for (const T* end = panel + strip.depth * kWidth<T>; panel < end; panel += kWidth<T>) {
       const auto b_left = hn::Load(tag, panel), b_right = hn::Load(tag, panel + kLanes<T>);
-      HWY_UNROLL(6)
+      HWY_UNROLL(8)
       for (std::int64_t row = 0; row < kTileRows; ++row) {
         const auto factor = hn::Set(tag, a_rows[row][place]);
         left[row] = hn::MulAdd(factor, b_left, left[row]);
@@ -142,9 +196,10 @@ void multiply_strip(const Strip<T>& strip) {
     }
 
     HWY_ALIGN T tile[kTileRows * kWidth<T>];
-    const bool is_dense = strip.is_dense[first / kWidth<T>];
+    const LaneRuns& runs = strip.result_columns[first / kWidth<T>];
+    const bool is_dense = runs.fills(kWidth<T>);
     const bool adds = is_dense && strip.writing == Writing::add;
-    HWY_UNROLL(6)
+    HWY_UNROLL(8)
     for (std::int64_t row = 0; row < kTileRows; ++row) {
       if (row >= result.rows.count) break;
       T* target = is_dense ? rows[row] + offset : tile + row * kWidth<T>;
@@ -152,17 +207,19 @@ void multiply_strip(const Strip<T>& strip) {
       target += kLanes<T>;
       hn::StoreU(adds ? right[row] + hn::LoadU(tag, target) : right[row], tag, target);
     }
-    if (!is_dense) write_scattered(tile, result.some_columns(first, kWidth<T>), strip.writing);
+    if (is_dense) continue;
+    suits_masks<T>(runs)
+        ? write_runs(tile, result, runs, strip.writing)
+        : write_scattered(tile, result.some_columns(first, kWidth<T>), strip.writing);
   }
 }
 
 template <class T>
-constexpr TileKernels<T> kKernels = {kWidth<T>, pack<T>, multiply_strip<T>};
+constexpr TileKernels<T> kKernels = {kTileRows, kWidth<T>, pack<T>, multiply_strip<T>};
 
 }  // namespace
 
-TileKernels<float> float_tile_kernels() { return kKernels<float>; }
-TileKernels<double> double_tile_kernels() { return kKernels<double>; }
+auto tile_kernels() { return std::tuple(kKernels<float>, kKernels<double>); }
 
 }  // namespace gradgate::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -170,7 +227,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace gradgate::cpu {
 
-GRADGATE_EXPORT_KERNELS(TileKernels, float_tile_kernels, double_tile_kernels)
+GRADGATE_EXPORT_KERNELS(TileKernels, tile_kernels)
 
 }  // namespace gradgate::cpu
 #endif

@@ -5,25 +5,24 @@
 
 namespace gradgate::cpu {
 
-inline constexpr std::int64_t kTileRows = 6;
+inline constexpr std::int64_t kMostTileRows = 8;
 inline constexpr std::int64_t kMostPanels = 48;  // That are packed at once.
 
-// Up to kTileRows rows of a, whose elements are `step` apart, times panels side by side.
+// Up to a tile's rows of a, whose elements are `step` apart, times panels side by side.
 template <class T>
 struct Strip {
-  const T* const* a_rows;  // The last is repeated, up to kTileRows.
+  const T* const* a_rows;  // The last is repeated, to fill the tile.
   std::int64_t step;
   std::int64_t depth;
   const T* panels;
   Matrix<T> result;
-  const bool* is_dense;  // For each panel, whether its columns of the result follow one another.
+  const LaneRuns* result_columns;  // For each panel.
   Writing writing;
 };
 
 template <class T>
 struct TileKernels {
-  std::int64_t panel_width;
-  // The last column is repeated to fill its panel.
+  std::int64_t tile_rows, panel_width;
   void (*pack)(const Matrix<const T>& b, T* panels);
   void (*multiply)(const Strip<T>& strip);
 

@@ -40,6 +40,8 @@ void store_totals(const Context& context, const Totals& totals, const View& outp
 
 template class Source<float>;
 template class Source<double>;
+template Source<Bf16>::Source(const Context&, const View&);
+template class Result<Bf16>;
 template class Result<float>;
 template class Result<double>;
 template void store_totals<float>(const Context&, const Totals&, const View&);

@@ -97,4 +97,10 @@ inline void run_in_type(const Context& context, const gradgate_call& call, Drive
   (call.dtype.bits == 64 ? twice : single)(context, Arguments(call));
 }
 
+// Likewise, for an op that also has kernels that load and store Bf16.
+inline void run_in_type(const Context& context, const gradgate_call& call, Driver single,
+                        Driver twice, Driver stored) {
+  run_in_type(context, call, is_bf16(call.dtype) ? stored : single, twice);
+}
+
 }  // namespace gradgate::cpu

@@ -243,7 +243,27 @@ struct Functions {
     return each_lane(x, x, [function](T value, T) { return function(value); });
   }
 
+  // Of floats, as exp(b log(a)) in double, whose own errors then do not show.
+  static HWY_INLINE Vector positive_pow(Vector a, Vector b) {
+    T bases[kLanes<T>], powers[kLanes<T>];
+    hn::StoreU(a, Tag(), bases);
+    hn::StoreU(b, Tag(), powers);
+    const hn::ScalableTag<double> wide;
+    const hn::Rebind<T, decltype(wide)> narrow;
+    HWY_UNROLL(2)
+    for (std::int64_t lane = 0; lane < kLanes<T>; lane += kLanes<double>) {
+      const auto exponent = load(wide, powers + lane) * hn::Log(wide, load(wide, bases + lane));
+      const auto bounded = hn::Min(hn::Max(exponent, hn::Set(wide, -200)), hn::Set(wide, 200));
+      hn::StoreU(hn::DemoteTo(narrow, hn::Exp(wide, bounded)), narrow, powers + lane);
+    }
+    return hn::LoadU(Tag(), powers);
+  }
+
   static HWY_NOINLINE Vector pow(Vector a, Vector b) {
+    if constexpr (sizeof(T) == 4 && kLanes < T >> 1) {
+      if (hn::AllTrue(Tag(), hn::Gt(a, of(0))) && is_within(a, HUGE_VAL) && is_within(b, HUGE_VAL))
+        return positive_pow(a, b);
+    }
     return each_lane(a, b, [](T base, T exponent) { return std::pow(base, exponent); });
   }
 };

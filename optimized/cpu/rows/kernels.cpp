@@ -24,7 +24,7 @@ namespace {
 #define RULE(rule_name, ...)                                                                    \
   if (name == (rule_name)) {                                                                    \
     struct Loop {                                                                               \
-      static void map(const RowOperands<T>& operands, std::int64_t count, T* result,            \
+      static void map(const RowOperands<S>& operands, std::int64_t count, S* result,            \
                       bool streams) {                                                           \
         const auto rows = operands.rows;                                                        \
         [[maybe_unused]] const Vector p = of(operands.constants[0]),                            \
@@ -35,15 +35,14 @@ namespace {
           [[maybe_unused]] const Row a{rows[0], index}, b{rows[1], index}, c{rows[2], index},   \
               d{rows[3], index}, dy{rows[4], index};                                            \
           const Vector values = __VA_ARGS__;                                                    \
-          streams ? hn::Stream(values, Tag(), result + index)                                   \
-                  : hn::StoreU(values, Tag(), result + index);                                  \
+          store(values, Tag(), result + index, streams);                                        \
         }                                                                                       \
       }                                                                                         \
     };                                                                                          \
     return {Loop::map, #__VA_ARGS__};                                                           \
   }
 
-template <class T>
+template <class S, class T = Computed<S>>
 struct Rules : Functions<T> {
   using Base = Functions<T>;
   using Base::cos, Base::erf, Base::expm1, Base::log1p, Base::sin;
@@ -51,13 +50,13 @@ struct Rules : Functions<T> {
       Base::soft_positive, Base::tanh, Base::times_exp;
   using Base::if_above, Base::if_zero, Base::keeping_nan, Base::larger, Base::of, Base::or_wider;
   using typename Base::Tag, typename Base::Vector, typename Base::Wide;
-  using Rule = typename RowRule<T>::Rule;
+  using Rule = typename RowKernels<S>::Rule;
 
   struct Row {
-    const T* data;
+    const S* data;
     std::int64_t index;
 
-    HWY_INLINE Vector operator()() const { return hn::LoadU(Tag(), data + index); }
+    HWY_INLINE Vector operator()() const { return load(Tag(), data + index); }
   };
 
   static constexpr double kRootOfTwoOverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
@@ -235,12 +234,12 @@ struct Rules : Functions<T> {
     return {};
   }
 
-  static double sum(const T* row, std::int64_t count) {
+  static double sum(const S* row, std::int64_t count) {
     return sum_row<1, T>(count,
                          [=](auto at) GRADGATE_VECTOR_LAMBDA { return std::array{at(row)}; })[0];
   }
 
-  static T largest(const T* row, std::int64_t count) {
+  static T largest(const S* row, std::int64_t count) {
     Vector best = of(-HUGE_VAL);
     std::int64_t index = 0;
     for (; index + 4 * kLanes<T> <= count; index += 4 * kLanes<T>) {
@@ -253,18 +252,17 @@ struct Rules : Functions<T> {
     if (!hn::AllTrue(Tag(), hn::Eq(best, best))) return std::numeric_limits<T>::quiet_NaN();
     return hn::GetLane(hn::MaxOfLanes(Tag(), best));
   }
-
-  static typename RowRule<T>::Table table(std::string_view name) {
-    return {kLanes<T>, activation(name), sum, largest};
-  }
 };
+
+template <class S>
+constexpr RowKernels<S> kKernels = {kLanes<Computed<S>>, Rules<S>::activation, Rules<S>::sum,
+                                    Rules<S>::largest};
 
 #undef RULE
 
 }  // namespace
 
-RowRule<float>::Table float_rule(std::string_view name) { return Rules<float>::table(name); }
-RowRule<double>::Table double_rule(std::string_view name) { return Rules<double>::table(name); }
+auto row_kernels() { return std::tuple(kKernels<float>, kKernels<double>, kKernels<Bf16>); }
 
 }  // namespace gradgate::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -272,16 +270,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace gradgate::cpu {
 
-HWY_EXPORT(float_rule);
-HWY_EXPORT(double_rule);
-
-void load_rule(Target target, std::string_view name, RowRule<float>::Table& table) {
-  table = GRADGATE_DISPATCH(target, float_rule)(name);
-}
-
-void load_rule(Target target, std::string_view name, RowRule<double>::Table& table) {
-  table = GRADGATE_DISPATCH(target, double_rule)(name);
-}
+GRADGATE_EXPORT_STORED_KERNELS(RowKernels, row_kernels)
 
 }  // namespace gradgate::cpu
 #endif

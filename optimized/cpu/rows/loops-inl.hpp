@@ -22,26 +22,30 @@ namespace gradgate::cpu::HWY_NAMESPACE {
 template <class T>
 using Whole = hn::ScalableTag<T>;
 
+// Rows may be stored as T, or as a type S that is computed in T.
 template <class T>
 struct Place {
   std::int64_t index;
 
-  HWY_INLINE hn::Vec<Whole<T>> operator()(const T* row) const {
-    return hn::LoadU(Whole<T>(), row + index);
+  template <class S>
+  HWY_INLINE hn::Vec<Whole<T>> operator()(const S* row) const {
+    return load(Whole<T>(), row + index);
   }
-  HWY_INLINE void store(hn::Vec<Whole<T>> values, T* row) const {
-    hn::StoreU(values, Whole<T>(), row + index);
+  template <class S>
+  HWY_INLINE void store(hn::Vec<Whole<T>> values, S* row, bool streams = false) const {
+    HWY_NAMESPACE::store(values, Whole<T>(), row + index, streams);
   }
   // The row need not exist.
-  HWY_INLINE void fetch(const T* row, std::int64_t later) const {
+  template <class S>
+  HWY_INLINE void fetch(const S* row, std::int64_t later) const {
     __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(row) +
-                                                     (index + later) * sizeof(T)));
+                                                     (index + later) * sizeof(S)));
   }
 };
 
-template <class T>
-HWY_NOINLINE void copy_few(const T* source, std::int64_t count, T* target) {
-  for (std::int64_t lane = 0; lane < kLanes<T>; ++lane) {
+template <class S>
+HWY_NOINLINE void copy_few(const S* source, std::int64_t count, S* target) {
+  for (std::int64_t lane = 0; lane < kLanes<Computed<S>>; ++lane) {
     if (lane < count) target[lane] = source[lane];
   }
 }
@@ -56,31 +60,33 @@ struct LastPlace {
     return hn::FirstN(Whole<T>(), kLanes<T> - count % kLanes<T>);
   }
 
-  HWY_INLINE hn::Vec<Whole<T>> operator()(const T* row) const {
-    if (count > kLanes<T>) return hn::LoadU(Whole<T>(), row + count - kLanes<T>);
-    T padded[2 * kLanes<T>] = {};
+  template <class S>
+  HWY_INLINE hn::Vec<Whole<T>> operator()(const S* row) const {
+    if (count > kLanes<T>) return Place<T>{count - kLanes<T>}(row);
+    S padded[2 * kLanes<T>] = {};
     copy_few(row, count, padded + kLanes<T> - count);
-    return hn::LoadU(Whole<T>(), padded);
+    return Place<T>{0}(padded);
   }
-  HWY_INLINE void store(hn::Vec<Whole<T>> values, T* row) const {
+  template <class S>
+  HWY_INLINE void store(hn::Vec<Whole<T>> values, S* row) const {
     if (count > kLanes<T>) {
-      T* last = row + count - kLanes<T>;
-      return hn::StoreU(hn::IfThenElse(is_earlier(), hn::LoadU(Whole<T>(), last), values),
-                        Whole<T>(), last);
+      const Place<T> last{count - kLanes<T>};
+      return last.store(hn::IfThenElse(is_earlier(), last(row), values), row);
     }
-    T padded[2 * kLanes<T>];
-    hn::StoreU(values, Whole<T>(), padded);
+    S padded[2 * kLanes<T>];
+    Place<T>{0}.store(values, padded);
     copy_few(padded + kLanes<T> - count, count, row);
   }
-  HWY_INLINE void fetch(const T* /*row*/, std::int64_t /*later*/) const {}
+  HWY_INLINE void fetch(const void* /*row*/, std::int64_t /*later*/) const {}
 };
 
 // The body gives a vector for each of kRows results, which are `apart` elements apart, and may be
 // among its own rows. If they stream, they go past the cache where they are aligned for that, and
 // finish_streams must follow.
-template <std::size_t kRows, class T, class Body>
-HWY_INLINE void map_rows(std::int64_t count, T* results, std::int64_t apart, bool streams,
+template <std::size_t kRows, class S, class Body>
+HWY_INLINE void map_rows(std::int64_t count, S* results, std::int64_t apart, bool streams,
                          const Body& body) {
+  using T = Computed<S>;
   const std::int64_t whole = count - count % kLanes<T>;
   // Before the rest, whose stores its loads would have to wait for.
   if (whole < count) {
@@ -90,19 +96,18 @@ HWY_INLINE void map_rows(std::int64_t count, T* results, std::int64_t apart, boo
     }
   }
   streams = streams && whole == count && apart % kLanes<T> == 0 &&
-            reinterpret_cast<std::uintptr_t>(results) % (kLanes<T> * sizeof(T)) == 0;
+            reinterpret_cast<std::uintptr_t>(results) % (kLanes<T> * sizeof(S)) == 0;
   for (std::int64_t index = 0; index < whole; index += kLanes<T>) {
     const auto values = body(Place<T>{index});
     HWY_UNROLL(4)
     for (std::size_t row = 0; row < kRows; ++row) {
-      streams ? hn::Stream(values[row], Whole<T>(), results + row * apart + index)
-              : Place<T>{index}.store(values[row], results + row * apart);
+      Place<T>{index}.store(values[row], results + row * apart, streams);
     }
   }
 }
 
-template <class T, class Body>
-HWY_INLINE void map_row(std::int64_t count, T* result, bool streams, const Body& body) {
+template <class S, class Body>
+HWY_INLINE void map_row(std::int64_t count, S* result, bool streams, const Body& body) {
   map_rows<1>(count, result, 0, streams,
               [&](auto at) GRADGATE_VECTOR_LAMBDA { return std::array{body(at)}; });
 }

@@ -19,6 +19,7 @@ Pieces<T>::Pieces(const Context& context, const plugin::View& view)
       is_dense_(view.is_dense()),
       is_direct_(is_dense_ && bits_ == 8 * sizeof(T)) {
   if (bits_ == 16) conversions_ = conversions_for(context.target, plugin::float_type(view.dtype));
+  if (bits_ == 8) flags_ = FlagKernels<T>::of(context.target);
   for (std::size_t axis = view.shape.size(); axis-- > 0 && size_ > 0;) {
     if (view.shape[axis] == 1) continue;
     if (!axes_.empty() && view.strides[axis] == axes_.back().extent * axes_.back().stride) {
@@ -90,13 +91,10 @@ const T* Pieces<T>::read(std::int64_t start, std::int64_t count, T* buffer) cons
   for (std::int64_t done = 0; done < count; done += kPiece) {
     const std::int64_t length = std::min(kPiece, count - done);
     if (bits_ == 8) {
-      std::array<std::uint8_t, kPiece> bytes{};
-      gather(start + done, length, bytes.data());
-      std::array<T, kPiece>
-          numbers;  // All of them: the compiler vectorises a loop of fixed length.
-      for (std::int64_t step = 0; step < kPiece; ++step)
-        numbers[step] = std::min<std::uint8_t>(bytes[step], 1);
-      std::copy_n(numbers.data(), length, buffer + done);
+      std::array<std::uint8_t, kPiece> bytes;
+      if (!is_dense_) gather(start + done, length, bytes.data());
+      flags_.widen(is_dense_ ? static_cast<std::uint8_t*>(data_) + start + done : bytes.data(),
+                   length, buffer + done);
     } else if constexpr (sizeof(T) == 4) {
       std::array<std::uint16_t, kPiece> shorts;
       if (!is_dense_) gather(start + done, length, shorts.data());
@@ -126,5 +124,6 @@ void Pieces<T>::write(std::int64_t start, std::int64_t count, const T* values) c
 
 template class Pieces<float>;
 template class Pieces<double>;
+template class Pieces<Bf16>;
 
 }  // namespace gradgate::cpu

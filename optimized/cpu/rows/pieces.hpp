@@ -1,11 +1,13 @@
 // A tensor's elements in row-major order, as the type T that a kernel computes in. Where they are
-// stored otherwise, a piece at a time passes through a buffer that stays in cache.
+// stored otherwise, a piece at a time passes through a buffer that stays in cache. T may also be
+// Bf16, for a tensor of that type or of bools.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
 #include <vector>
 
+#include "optimized/cpu/runtime/bfloat16.hpp"
 #include "optimized/cpu/runtime/context.hpp"
 #include "optimized/cpu/runtime/conversions.hpp"
 #include "optimized/cpu/runtime/scratch.hpp"
@@ -25,6 +27,10 @@ void fill_with(Element* values, std::int64_t count, Element value) {
   for (std::int64_t done = kFew; done < count; done += std::min(done, kPiece))
     std::copy_n(values, std::min({done, kPiece, count - done}), values + done);
 }
+
+// The compiler vectorises a strided loop only if it knows the stride.
+template <std::int64_t kValue>
+inline constexpr std::integral_constant<std::int64_t, kValue> kStride;
 
 template <class T>
 class Pieces {
@@ -66,6 +72,7 @@ class Pieces {
   int bits_;
   bool is_dense_, is_direct_;
   Conversions conversions_{};
+  FlagKernels<T> flags_{};
   std::vector<Axis> axes_;  // The innermost first. Those that continue one another are joined.
 };
 
@@ -99,13 +106,15 @@ class OutputPiece {
   Scratch<T> buffer_;
 };
 
-// Calls body(start, count) for each piece of `size` elements, on several threads.
+// Calls body(start, count) for each piece of `size` elements, on several threads. Pieces that need
+// no buffer may be longer.
 template <class Body>
-void for_each_piece(const Context& context, std::int64_t size, const Body& body) {
+void for_each_piece(const Context& context, std::int64_t size, const Body& body,
+                    std::int64_t longest = kPiece) {
   context.run(divide_up(size, kTaskElements), [&](std::int64_t task) {
     const std::int64_t end = std::min(size, (task + 1) * kTaskElements);
-    for (std::int64_t start = task * kTaskElements; start < end; start += kPiece)
-      body(start, std::min(kPiece, end - start));
+    for (std::int64_t start = task * kTaskElements; start < end; start += longest)
+      body(start, std::min(longest, end - start));
     finish_streams();
   });
 }

@@ -19,9 +19,12 @@ struct Context {
   Target target;
   ThreadPool& pool;
   int threads;
+  bool rounds_factors = false;  // Products may round their factors to bf16.
 
   // For small work, and for use inside a task: tasks do not nest.
-  Context single_threaded() const { return {target, pool, 1}; }
+  Context single_threaded() const { return {target, pool, 1, rounds_factors}; }
+
+  Context with_rounded_factors(bool rounds) const { return {target, pool, threads, rounds}; }
 
   void run(std::int64_t task_count, ThreadPool::Task task) const {
     pool.run(threads, task_count, task);

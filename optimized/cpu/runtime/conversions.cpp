@@ -38,19 +38,12 @@ HWY_INLINE void store_signed(Integers integers, hn::Vec<Integers> float_bits,
 struct Bfloat16 {
   template <class Floats>
   static HWY_INLINE hn::Vec<Floats> read(Floats floats, const std::uint16_t* source) {
-    return hn::BitCast(floats, hn::ShiftLeft<16>(load(hn::RebindToUnsigned<Floats>(), source)));
+    return load(floats, reinterpret_cast<const Bf16*>(source));
   }
 
   template <class Floats>
-  static HWY_INLINE void write(Floats, hn::Vec<Floats> value, std::uint16_t* destination) {
-    const hn::RebindToUnsigned<Floats> words;
-    const hn::Rebind<std::uint16_t, Floats> shorts;
-    const auto bits = hn::BitCast(words, value);
-    const auto quiet_nan =
-        (hn::ShiftRight<16>(bits) & hn::Set(words, kShortSign)) | hn::Set(words, 0x7FC0);
-    const auto rounded = hn::IfThenElse(hn::RebindMask(words, hn::Eq(value, value)),
-                                        round_off<16>(words, bits), quiet_nan);
-    hn::StoreU(hn::TruncateTo(shorts, rounded), shorts, destination);
+  static HWY_INLINE void write(Floats floats, hn::Vec<Floats> value, std::uint16_t* destination) {
+    store(value, floats, reinterpret_cast<Bf16*>(destination));
   }
 };
 
@@ -141,7 +134,29 @@ void narrow(const float* source, std::int64_t count, std::uint16_t* destination)
   });
 }
 
+template <class S>
+void widen_flags(const std::uint8_t* source, std::int64_t count, S* destination) {
+  for_each_vector<Computed<S>>(count, [=](auto tag, std::int64_t index) GRADGATE_VECTOR_LAMBDA {
+    const hn::Rebind<std::int32_t, decltype(tag)> integers;
+    const auto flags = hn::Min(load(integers, source + index), hn::Set(integers, 1));
+    if constexpr (sizeof(S) == 8) {
+      store(hn::PromoteTo(tag, flags), tag, destination + index);
+    } else if constexpr (sizeof(S) == 4) {
+      store(hn::ConvertTo(tag, flags), tag, destination + index);
+    } else {
+      const hn::Rebind<std::uint16_t, decltype(tag)> shorts;
+      const auto ones = hn::Neg(flags) & hn::Set(integers, 0x3F80);
+      store(hn::DemoteTo(shorts, ones), shorts, &destination[index].bits);
+    }
+  });
+}
+
 }  // namespace
+
+auto flag_kernels() {
+  return std::tuple(FlagKernels<float>{widen_flags}, FlagKernels<double>{widen_flags},
+                    FlagKernels<Bf16>{widen_flags});
+}
 
 Conversions target_conversions(plugin::FloatType type) {
   if (type == plugin::FloatType::f16) return {widen<Half>, narrow<Half>};
@@ -156,6 +171,7 @@ HWY_AFTER_NAMESPACE();
 namespace gradgate::cpu {
 
 HWY_EXPORT(target_conversions);
+GRADGATE_EXPORT_STORED_KERNELS(FlagKernels, flag_kernels)
 
 Conversions conversions_for(Target target, plugin::FloatType type) {
   return GRADGATE_DISPATCH(target, target_conversions)(type);

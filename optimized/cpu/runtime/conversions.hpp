@@ -14,6 +14,13 @@ struct Conversions {
   void (*narrow)(const float* source, std::int64_t count, std::uint16_t* destination);
 };
 
+template <class S>
+struct FlagKernels {
+  void (*widen)(const std::uint8_t* bools, std::int64_t count, S* zeros_and_ones);
+
+  static FlagKernels of(Target target);
+};
+
 // Both functions are null for f32 and f64, which are computed as they are stored.
 Conversions conversions_for(Target target, plugin::FloatType type);
 

@@ -11,6 +11,8 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "optimized/cpu/runtime/bfloat16.hpp"
+
 // For a lambda that handles vectors, which must share its caller's target and registers.
 #define GRADGATE_VECTOR_LAMBDA HWY_ATTR __attribute__((always_inline))
 
@@ -45,6 +47,40 @@ HWY_INLINE hn::Vec<Tag> load(Tag tag, const T* source) {
   } else {
     return hn::PromoteTo(tag, hn::LoadU(hn::Rebind<T, Tag>(), source));
   }
+}
+
+template <class Tag>
+HWY_INLINE hn::Vec<Tag> load(Tag tag, const Bf16* source) {
+  const hn::Rebind<float, Tag> floats;
+  const auto words = load(hn::Rebind<std::uint32_t, Tag>(), &source->bits);
+  const auto values = hn::BitCast(floats, hn::ShiftLeft<16>(words));
+  if constexpr (std::is_same_v<hn::TFromD<Tag>, float>) {
+    return values;
+  } else {
+    return hn::PromoteTo(tag, values);
+  }
+}
+
+// If it streams, the target must be aligned to the bytes that it stores. It then goes past the
+// cache where a store of that size can.
+template <class Tag>
+HWY_INLINE void store(hn::Vec<Tag> values, Tag tag, hn::TFromD<Tag>* target, bool streams = false) {
+  if constexpr (hn::MaxLanes(Tag()) * sizeof *target >= 16) {
+    if (streams) return hn::Stream(values, tag, target);
+  }
+  hn::StoreU(values, tag, target);
+}
+
+// To nearest, with ties to even. A carry out of the significand raises the exponent, as it should.
+template <class Tag>
+HWY_INLINE void store(hn::Vec<Tag> values, Tag, Bf16* target, bool streams = false) {
+  const hn::RebindToUnsigned<Tag> words;
+  const hn::Rebind<std::uint16_t, Tag> shorts;
+  const auto bits = hn::BitCast(words, values);
+  const auto bias = (hn::ShiftRight<16>(bits) & hn::Set(words, 1)) + hn::Set(words, 0x7FFF);
+  const auto rounded = hn::IfThenElse(hn::RebindMask(words, hn::Eq(values, values)), bits + bias,
+                                      bits | hn::Set(words, 0x400000));
+  store(hn::TruncateTo(shorts, hn::ShiftRight<16>(rounded)), shorts, &target->bits, streams);
 }
 
 }  // namespace gradgate::cpu::HWY_NAMESPACE

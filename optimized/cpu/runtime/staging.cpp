@@ -65,11 +65,13 @@ void write_shorts(Conversions conversions, const float* packed, Window window,
 }  // namespace
 
 template <class T>
-StagedTensor<T>::StagedTensor(Target target, const gradgate_tensor& tensor)
-    : data_(tensor.data), conversions_(conversions_for(target, plugin::float_type(tensor.dtype))) {}
+StagedTensor<T>::StagedTensor(Target target, const gradgate_tensor& tensor, bool stays_bf16)
+    : data_(tensor.data), element_size_(tensor.dtype.bits / 8) {
+  if (!stays_bf16) conversions_ = conversions_for(target, plugin::float_type(tensor.dtype));
+}
 
 template <class T>
-Rows<const T> StagedTensor<T>::read(const Window& window, StagingBuffer<T>& buffer) const {
+Rows<const void> StagedTensor<T>::read(const Window& window, StagingBuffer<T>& buffer) const {
   if constexpr (std::is_same_v<T, float>) {
     if (conversions_.widen != nullptr) {
       read_shorts(conversions_, static_cast<const std::uint16_t*>(data_) + window.offset,
@@ -77,16 +79,15 @@ Rows<const T> StagedTensor<T>::read(const Window& window, StagingBuffer<T>& buff
       return {buffer.data(), window.columns};
     }
   }
-  const T* first = static_cast<const T*>(data_) + window.offset;
-  if (!needs_buffer(window.column_stride)) return {first, window.row_stride};
-  gather(first, window, buffer.data());
+  if (!needs_buffer(window.column_stride)) return {direct(window), window.row_stride};
+  gather(static_cast<const T*>(direct(window)), window, buffer.data());
   return {buffer.data(), window.columns};
 }
 
 template <class T>
-Rows<T> StagedTensor<T>::begin_write(const Window& window, StagingBuffer<T>& buffer) const {
+Rows<void> StagedTensor<T>::begin_write(const Window& window, StagingBuffer<T>& buffer) const {
   if (needs_buffer(window.column_stride)) return {buffer.data(), window.columns};
-  return {static_cast<T*>(data_) + window.offset, window.row_stride};
+  return {direct(window), window.row_stride};
 }
 
 template <class T>

@@ -32,8 +32,8 @@ void expect_conformance(const std::string& arguments) {
 TEST_P(CpuConformance, HasNoFailingOrImpreciseCase) {
   expect_conformance("--op 'fused_batch_norm*' --op image_flip --cases 300 --backend cpu:" +
                      GetParam());
-  // The 16-bit types use the kernels of f32.
-  expect_conformance("--level quick --dtype f32,f64 --cases 40 --backend cpu:" + GetParam());
+  // f16 uses the kernels of f32.
+  expect_conformance("--level quick --dtype f32,f64,bf16 --cases 25 --backend cpu:" + GetParam());
 }
 
 // Outputs of 8 MiB or more take another path, which the usual levels do not reach.
@@ -58,6 +58,11 @@ TEST_P(CpuConformance, CrossesTheEdgesOfBlocks) {
   for (const char* id :
        {"matmul_grad:f32::dy=f32/77x801/normal:a=f32/77x203/normal:b=f32/203x801/normal",
         "matmul:f32::a=f32/7x3001/constant:b=f32/3001x35/constant",
+        // These go through AMX where there is one.
+        "matmul_grad:bf16::dy=bf16/77x1101/normal:a=bf16/77x531/normal:b=bf16/531x1101/normal",
+        "linear:bf16::x=bf16/2100x33/normal:weight=bf16/45x33/normal:bias=bf16/45/normal",
+        "conv2d_grad:bf16:stride=2x1,padding=1x1:dy=bf16/3x13x9x37/normal:x=bf16/3x17x18x37/normal"
+        ":weight=bf16/13x17x3x3/normal:bias=bf16/13/normal",
         "conv2d_grad:f32:stride=2x1,padding=1x1:dy=f32/3x13x9x37/normal:x=f32/3x17x18x37/normal"
         ":weight=f32/13x17x3x3/normal:bias=f32/13/normal",
         "conv2d:f32:stride=1048576x1,padding=1048576x0:x=f32/1x1x2x9/normal"
@@ -82,9 +87,18 @@ TEST(CpuBackend, StreamsLargeRows) {
       "--attr axis=-1 --attr normalized_rank=1");
   expect_success(
       "replay --strict v1:silu:f32::x=f32/2100001/normal:y=f32/2100001+3:threads=2:seed=1");
+  expect_success(
+      "replay --strict v1:silu:bf16::x=bf16/4200001/normal:y=bf16/4200001+3:threads=2:seed=1");
+  expect_conformance(
+      "--op layer_norm,fused_batch_norm --dtype bf16 --shape 4x64x128x130 --cases 1");
 }
 
 TEST(CpuBackend, ConformsInEveryOp) { expect_conformance("--level quick"); }
+
+TEST(CpuBackend, ConformsInLargeProductsOfBf16) {
+  expect_conformance(
+      "--op 'matmul*,linear,linear_grad,conv*2d*,scaled_dot*' --dtype bf16 --cases 150");
+}
 
 // The quick level has no case that is large enough for a second thread.
 TEST(CpuBackend, ConformsInLargeCases) { expect_conformance("--dtype f32 --cases 100"); }
