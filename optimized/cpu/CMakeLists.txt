@@ -35,6 +35,7 @@ add_library(gradgate_cpu STATIC
             ops/pooling.cpp
             ops/pooling_kernels.cpp
             ops/quantization.cpp
+            ops/quantization_kernels.cpp
             ops/rearrangement.cpp
             ops/reduction.cpp
             ops/rope.cpp
@@ -60,16 +61,17 @@ gradgate_batch(gradgate_cpu 14)
 # Highway includes each of its files again for every target, and AMX, Eigen and the pool stand alone.
 set_source_files_properties(
     ops/batch_norm_kernels.cpp ops/flip_kernels.cpp ops/normalisation_kernels.cpp
-    ops/pooling_kernels.cpp ops/softmax_kernels.cpp products/amx.cpp products/tiles.cpp
-    products/vector_product.cpp rows/kernels.cpp
+    ops/pooling_kernels.cpp ops/quantization_kernels.cpp ops/softmax_kernels.cpp products/amx.cpp
+    products/tiles.cpp products/vector_product.cpp rows/kernels.cpp
     runtime/conversions.cpp runtime/stream_writer.cpp runtime/target.cpp runtime/thread_pool.cpp
     PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(gradgate_cpu PUBLIC gradgate_reader_support Threads::Threads
                       PRIVATE Eigen3::Eigen hwy::hwy)
 set_target_properties(gradgate_cpu PROPERTIES
                       POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
-# At -O2, GCC vectorises no loop whose length it does not know.
-target_compile_options(gradgate_cpu PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+# Otherwise GCC vectorises no loop that chooses by a comparison, or whose length it does not know.
+target_compile_options(gradgate_cpu PRIVATE -fno-trapping-math
+                       $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
 # Every target compiles every kernel again, so keep one for each vector width, and the portable one.
 target_compile_definitions(gradgate_cpu PRIVATE
     "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_NEON|HWY_EMU128|HWY_SCALAR))")

@@ -1,27 +1,27 @@
 #include "optimized/support/codec.hpp"
 
-#include <algorithm>
-#include <bit>
-#include <cmath>
-
 #include "optimized/support/call.hpp"
 
 namespace gradgate::plugin {
-namespace {
 
-constexpr int kFloatFraction = 23;
-constexpr int kFloatBias = 127;
+NumberFormat::NumberFormat(int all_bits, int fraction, int bias, Specials specials)
+    : bits(all_bits),
+      fraction_bits(fraction),
+      bias_(bias),
+      specials_(specials),
+      nan_(fraction < 0 || specials == none ? 0
+           : specials == negative_zero      ? 0x80
+           : specials == no_sign            ? 0xff
+                                            : 0x7f),
+      overflow_(specials == ieee ? (2 * bias + 1) << fraction : nan_),
+      overflow_sign_(specials == ieee ? 1 << (bits - 1) : 0),
+      least_signed_code_(specials == negative_zero ? 1 : 0) {}
 
-float power_of_two(int exponent) {
-  return std::bit_cast<float>((exponent + kFloatBias) << kFloatFraction);
+std::uint8_t NumberFormat::encode(float value) const {
+  if (is_integer()) return encode_integer(value);
+  if (specials_ != no_sign) return encode_float(value);
+  return std::fabs(value) <= largest ? exponent_of(value) + bias_ : nan_;
 }
-
-int exponent_of(float value) {
-  return static_cast<int>(std::bit_cast<std::uint32_t>(value) << 1 >> (kFloatFraction + 1)) -
-         kFloatBias;
-}
-
-}  // namespace
 
 const Codec& Codec::named(std::string_view format) {
   static const auto all = std::to_array<Codec>({{"e4m3fn", 8, 3, 7, last_code},
@@ -43,15 +43,7 @@ const Codec& Codec::named(std::string_view format) {
 }
 
 Codec::Codec(std::string_view name, int all_bits, int fraction, int bias, Specials specials)
-    : bits(all_bits),
-      fraction_bits(fraction),
-      name_(name),
-      bias_(bias),
-      specials_(specials),
-      nan_(fraction < 0 || specials == none ? 0
-           : specials == negative_zero      ? 0x80
-           : specials == no_sign            ? 0xff
-                                            : 0x7f) {
+    : NumberFormat(all_bits, fraction, bias, specials), name_(name) {
   for (int code = 0; code < std::ssize(values_); ++code) {
     const float value = values_[code] = value_of(code % (1 << bits));
     if (!std::isfinite(value)) continue;
@@ -71,24 +63,6 @@ float Codec::value_of(int code) const {
                  (is_subnormal ? 1 : field) - bias_ - fraction_bits);
   if (specials_ == ieee && field == 2 * bias_ + 1) magnitude = fraction == 0 ? INFINITY : NAN;
   return sign == 0 ? magnitude : -magnitude;
-}
-
-float Codec::spacing(float value) const {
-  return fraction_bits < 0 ? 1
-                           : power_of_two(std::max(exponent_of(value), 1 - bias_) - fraction_bits);
-}
-
-std::uint8_t Codec::encode(float value) const {
-  if (std::isnan(value)) return nan_;
-  if (fraction_bits < 0) return static_cast<int>(value) & ((1 << bits) - 1);
-  const float magnitude = std::fabs(value);
-  if (specials_ == no_sign) return magnitude > largest ? nan_ : exponent_of(value) + bias_;
-  const int sign =
-      std::signbit(value) && (magnitude > 0 || specials_ != negative_zero) ? 1 << (bits - 1) : 0;
-  if (magnitude > largest)
-    return specials_ == ieee ? sign | (2 * bias_ + 1) << fraction_bits : nan_;
-  const int field = std::max(exponent_of(value) + bias_, 1) - 1;
-  return sign | ((field << fraction_bits) + static_cast<int>(magnitude / spacing(value)));
 }
 
 }  // namespace gradgate::plugin

@@ -144,17 +144,27 @@ void maxima(const PoolingWindows& windows, const T* x, T* y) {
 
 template <class T>
 void route(const PoolingWindows& windows, const T* x, const T* dy, T* dx) {
-  const Scratch<Wide<T>> scratch(windows.pixels);
-  Wide<T>* image = scratch.data();
+  using Tap = typename Search<T, true>::Tap;
+  const std::int64_t width = windows.width;
+  const Scratch<Wide<T>> scratch(width + windows.pixels);
+  Wide<T>*line = scratch.data(), *image = line + width;
   std::fill_n(image, windows.pixels, 0);
   const auto add_line = [&](auto& read, auto& down, auto& across) GRADGATE_VECTOR_LAMBDA {
-    const auto* tap = across.taps;
-    for (const Reach& column : windows.columns) {
-      const std::int64_t pixel = column.at(*tap++);
-      const T upstream = *dy++;
-      if (!read.empty() && column.count > 0)
-        image[read[down.taps[pixel]].start + pixel] += upstream;
+    std::fill_n(line, width, 0);
+    for_each_tap(windows, [=, chosen = across.taps](auto column, auto pixel, double,
+                                                    auto tap) GRADGATE_VECTOR_LAMBDA {
+      const T upstream = dy[column];
+      line[pixel] += chosen[column] == static_cast<Tap>(tap) ? upstream : T(0);
+    });
+    for (Tap tap = 0; tap < std::ssize(read); ++tap) {
+      Wide<T>* sums = image + read[tap].start;
+#pragma GCC ivdep
+      for (std::int64_t pixel = 0; pixel < width; ++pixel) {
+        const Wide<T> routed = line[pixel];
+        sums[pixel] += down.taps[pixel] == tap ? routed : 0;
+      }
     }
+    dy += windows.columns.size();
   };
   search_lines<T, true>(windows, x, add_line);
   narrow(image, windows.pixels, dx);

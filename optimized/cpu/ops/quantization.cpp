@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "optimized/cpu/ops/families.hpp"
+#include "optimized/cpu/ops/quantization_kernels.hpp"
 #include "optimized/cpu/products/matrix.hpp"
 #include "optimized/cpu/rows/dense.hpp"
 #include "optimized/cpu/rows/sums.hpp"
@@ -37,25 +38,25 @@ float noise_at(std::uint64_t index) {
   return static_cast<float>((bits ^ bits >> 32) * 0xd6e8feb86659fd93 >> 40) * 0x1p-24F;
 }
 
-// `round` takes a magnitude in spacings, and the element's index.
-template <class Round>
-void quantize_with(const Context& context, const Arguments& given, const Round& round) {
+void quantize(const Context& context, const Arguments& given) {
   const Quantization layout(given);
   const Codec& codec = *layout.codec;
   const View& scale_view = given.outputs[1];
   const std::int64_t rows = given.inputs[0].shape[0], columns = given.inputs[0].shape[1];
-  const Source<float> x(context, given.inputs[0]);
+  const Pieces<float> x(context, given.inputs[0]);
   const float tensor_scale = tensor_scale_of(given.inputs[1]);
   if (!(tensor_scale > 0 && std::isfinite(tensor_scale)))
     plugin::throw_invalid("tensor_scale must be positive");
 
   std::vector<plugin::Extremes> extremes(scale_view.size());
-  for (std::int64_t row = 0; row < rows; ++row) {
+  const bool is_asymmetric = codec.least == 0, saturates = given.flag("saturate");
+  const bool needs_extremes = is_asymmetric || given.text("scale_rule") != "none";
+  for (std::int64_t row = 0; needs_extremes && row < rows; ++row) {
+    const InputPiece values(x, row * columns, columns);
     for_each_run_in_row(layout, scale_view, row, columns, [&](auto first, auto end, auto block) {
-      for (; first < end; ++first) extremes[block].meet(x[first]);
+      for (; first < end; ++first) extremes[block].meet(values.data()[first - row * columns]);
     });
   }
-  const bool is_asymmetric = codec.least == 0, saturates = given.flag("saturate");
   std::vector<float> scales(extremes.size());
   const Result<float> zero_points(context, given.outputs[2]);
   for (std::int64_t block = 0; block < std::ssize(scales); ++block) {
@@ -66,34 +67,29 @@ void quantize_with(const Context& context, const Arguments& given, const Round& 
   }
 
   std::vector<std::uint8_t> codes(rows * columns);
+  const EncodeKernel encode = encode_kernel(context.target);
+  const std::string_view rounding = given.text("rounding");
   for_each_item(context, rows, columns, [&](std::int64_t row) {
+    const std::int64_t start = row * columns;
+    const InputPiece values(x, start, columns);
+    const Scratch<float> thresholds(columns);
+    if (rounding == "stochastic") {
+      for (std::int64_t column = 0; column < columns; ++column)
+        thresholds.data()[column] = noise_at(start + column);
+    } else if (rounding != "even") {
+      fill_with(thresholds.data(), columns, rounding == "away" ? std::nextafter(0.5F, 0.F) : 0.5F);
+    }
     for_each_run_in_row(layout, scale_view, row, columns, [&](auto first, auto end, auto block) {
-      for (; first < end; ++first) {
-        const float value = x[first] / tensor_scale / scales[block], spacing = codec.spacing(value);
-        float code = std::copysign(round(std::fabs(value) / spacing, first) * spacing, value);
-        if (is_asymmetric) code += zero_points[block];
-        codes[first] =
-            codec.encode(saturates ? std::clamp(code, codec.least, codec.largest) : code);
-      }
+      const plugin::NumberFormat& format = codec;
+      encode({format, tensor_scale, scales[block], zero_points[block], saturates},
+             values.data() + first - start,
+             rounding == "even" ? nullptr : thresholds.data() + first - start, end - first,
+             &codes[first]);
     });
   });
   layout.write_codes(std::move(codes), given.outputs[0]);
   plugin::write_scales(scales, scale_view);
   zero_points.commit();
-}
-
-void quantize(const Context& context, const Arguments& given) {
-  const std::string_view rounding = given.text("rounding");
-  if (rounding == "even")
-    return quantize_with(context, given, [](float steps, auto) { return std::rint(steps); });
-  quantize_with(context, given,
-                [is_random = rounding == "stochastic", is_away = rounding == "away"](
-                    float steps, std::int64_t index) {
-                  const float whole = std::floor(steps), rest = steps - whole;
-                  return whole + static_cast<float>(is_random ? rest > noise_at(index)
-                                                    : is_away ? rest >= 0.5F
-                                                              : rest > 0.5F);
-                });
 }
 
 // Calls visit(index, zero point, scale, block) for each element of a matrix of this shape.

@@ -163,10 +163,33 @@ void run_reduction(const Context& context, const Arguments& given) {
   });
 }
 
+// Sums and maxima along dense rows read bf16 as it is.
+void run_bf16_reduction(const Context& context, const Arguments& given) {
+  constexpr std::int64_t kShortestRow = 32;
+  const bool is_maximum = given.op == "amax";
+  if (given.is_backward || !(is_maximum || given.op == "sum" || given.op == "mean"))
+    return run_reduction<float>(context, given);
+  const RowLayout rows(given);
+  const View x = given.inputs[0].with_last(rows.axes);
+  if (!x.is_dense() || rows.length < kShortestRow) return run_reduction<float>(context, given);
+  const RowRule<Bf16> plain(context.target, "a");
+  const auto divisor = static_cast<double>(given.op == "mean" ? rows.length : 1);
+  const Result<float> y(context, given.outputs[0]);
+  for_each_item(context, rows.count, rows.length, [&](std::int64_t row) {
+    const Bf16* terms = static_cast<const Bf16*>(x.data) + row * rows.length;
+    y[row] = is_maximum ? plain.largest(terms, rows.length)
+                        : static_cast<float>(plain.total(terms, rows.length) / divisor);
+  });
+  const bool may_have_overflowed =
+      given.op == "mean" &&
+      !std::all_of(y.data(), y.data() + rows.count, [](float mean) { return std::isfinite(mean); });
+  may_have_overflowed ? run_reduction<float>(context, given) : y.commit();
+}
+
 }  // namespace
 
 void reduction(const Context& context, const gradgate_call& call) {
-  run_in_type(context, call, run_reduction<float>, run_reduction<double>);
+  run_in_type(context, call, run_reduction<float>, run_reduction<double>, run_bf16_reduction);
 }
 
 }  // namespace gradgate::cpu

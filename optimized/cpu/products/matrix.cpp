@@ -1,5 +1,7 @@
 #include "optimized/cpu/products/matrix.hpp"
 
+#include <unistd.h>
+
 #include <array>
 #include <cmath>
 #include <cstring>
@@ -11,18 +13,29 @@
 namespace gradgate::cpu {
 namespace {
 
-constexpr std::int64_t kDeepestBlock = 256;
-constexpr std::int64_t kPackedBytes = 192 << 10;  // Of b, to stay in the second-level cache.
+constexpr std::int64_t kDeepestBlock = 384;
 constexpr std::int64_t kLeastSharedTerms = 1 << 20;
 // With fewer panels, gathering a strip of a costs more than its strides do.
 constexpr std::int64_t kPanelsWorthPacking = 8;
 
 // Equal terms drift in a serial sum of k by up to k / 2 roundings, where the expected bound of the
-// whole sum allows twice the root of its length. So a block has at most four times that root.
-std::int64_t block_depth(std::int64_t depth) {
-  const auto longest =
-      std::clamp<std::int64_t>(std::llround(4 * std::sqrt(depth)), 64, kDeepestBlock);
+// whole sum allows twice the root of its length. So a serial sum has at most four times that root.
+std::int64_t serial_terms(std::int64_t depth) {
+  const auto longest = std::clamp<std::int64_t>(std::llround(4 * std::sqrt(depth)), 64, 256);
   return divide_up(depth, divide_up(depth, longest));
+}
+
+// The terms that are packed at once, which are whole serial sums.
+std::int64_t block_depth(std::int64_t depth) {
+  const std::int64_t serial = serial_terms(depth), sums = divide_up(depth, serial);
+  return std::min(depth, serial * divide_up(sums, divide_up(sums, kDeepestBlock / serial)));
+}
+
+// Of b, to stay in the second-level cache.
+std::int64_t packed_bytes() {
+  static const std::int64_t bytes =
+      std::clamp<std::int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE) * 3 / 8, 192 << 10, 1 << 20);
+  return bytes;
 }
 
 // 0 unless they are evenly spaced.
@@ -32,7 +45,7 @@ std::int64_t spacing_of(const Lines& lines) {
 }
 
 template <class T>
-void multiply_block(const TileKernels<T>& kernels, const Product<T>& block,
+void multiply_block(const TileKernels<T>& kernels, const Product<T>& block, std::int64_t serial,
                     const LaneRuns* result_columns, T* panels) {
   const auto& [a, b, result, writing] = block;
   kernels.pack(b, panels);
@@ -61,7 +74,7 @@ void multiply_block(const TileKernels<T>& kernels, const Product<T>& block,
     for (std::int64_t row = 0; row < height; ++row) {
       a_rows[row] = packs_a ? &packed[row] : a_rows[row] + a.columns[0];
     }
-    kernels.multiply({a_rows.data(), packs_a ? kMostTileRows : spacing, depth, panels,
+    kernels.multiply({a_rows.data(), packs_a ? kMostTileRows : spacing, depth, serial, panels,
                       result.some_rows(top, height), result_columns, writing});
   }
 }
@@ -78,13 +91,14 @@ void fill_with_zeros(const Matrix<T>& matrix) {
 template <class T>
 void multiply_alone(const TileKernels<T>& kernels, const Product<T>& product) {
   const auto& [a, b, result, writing] = product;
-  const std::int64_t depth = block_depth(a.columns.count);
+  const bool has_vector = a.rows.count == 1 || b.columns.count == 1;
+  const std::int64_t serial = serial_terms(a.columns.count),
+                     depth = has_vector ? serial : block_depth(a.columns.count);
   const Scratch<T> panels(depth * divide_up(b.columns.count, kernels.panel_width) *
                           kernels.panel_width);
   std::array<LaneRuns, kMostPanels> columns;
   for (std::int64_t first = 0; first < b.columns.count; first += kernels.panel_width)
     columns[first / kernels.panel_width] = LaneRuns(result.columns, first, kernels.panel_width);
-  const bool has_vector = a.rows.count == 1 || b.columns.count == 1;
   if (has_vector && writing == Writing::overwrite) fill_with_zeros(result);
   for (std::int64_t first = 0; first < a.columns.count; first += depth) {
     const Product<T> block{a.some_columns(first, depth), b.some_rows(first, depth), result,
@@ -94,7 +108,7 @@ void multiply_alone(const TileKernels<T>& kernels, const Product<T>& product) {
                                               result.transposed(), Writing::add}))) {
       continue;
     }
-    multiply_block(kernels, block, columns.data(), panels.data());
+    multiply_block(kernels, block, serial, columns.data(), panels.data());
   }
 }
 
@@ -132,7 +146,7 @@ void multiply(const Context& context, const Product<T>& product) {
   }
   const auto kernels = TileKernels<T>::of(context.target);
   const std::int64_t most_panels = std::min<std::int64_t>(
-      kMostPanels, kPackedBytes / (block_depth(depth) * kernels.panel_width * sizeof(T)));
+      kMostPanels, packed_bytes() / (block_depth(depth) * kernels.panel_width * sizeof(T)));
   const Partition parts(context.threads, rows, depth, columns, {kernels.tile_rows, rows},
                         {kernels.panel_width, most_panels});
   parts.run(context, [&](Span down, Span across) {

@@ -177,40 +177,53 @@ void multiply_strip(const Strip<T>& strip) {
   for (std::int64_t first = 0; first < result.columns.count; first += kWidth<T>) {
     const std::int64_t offset = result.columns[first];
     hn::Vec<Tag> left[kTileRows], right[kTileRows];
+    HWY_ALIGN T tile[kTileRows * kWidth<T>];
     HWY_UNROLL(8)
-    for (std::int64_t row = 0; row < kTileRows; ++row) {
+    for (std::int64_t row = 0; row < kTileRows; ++row)
       __builtin_prefetch(rows[row] + offset + kWidth<T> - 1, 1);
-      left[row] = right[row] = hn::Zero(tag);
-    }
     std::int64_t place = 0;
-    HWY_UNROLL(2)
-    for (const T* end = panel + strip.depth * kWidth<T>; panel < end; panel += kWidth<T>) {
-      const auto b_left = hn::Load(tag, panel), b_right = hn::Load(tag, panel + kLanes<T>);
+    for (std::int64_t done = 0;;) {
+      const std::int64_t terms = std::min(strip.serial_terms, strip.depth - done);
+      HWY_UNROLL(8)
+      for (std::int64_t row = 0; row < kTileRows; ++row) left[row] = right[row] = hn::Zero(tag);
+      HWY_UNROLL(2)
+      for (const T* end = panel + terms * kWidth<T>; panel < end; panel += kWidth<T>) {
+        const auto b_left = hn::Load(tag, panel), b_right = hn::Load(tag, panel + kLanes<T>);
+        HWY_UNROLL(8)
+        for (std::int64_t row = 0; row < kTileRows; ++row) {
+          const auto factor = hn::Set(tag, a_rows[row][place]);
+          left[row] = hn::MulAdd(factor, b_left, left[row]);
+          right[row] = hn::MulAdd(factor, b_right, right[row]);
+        }
+        place += step;
+      }
       HWY_UNROLL(8)
       for (std::int64_t row = 0; row < kTileRows; ++row) {
-        const auto factor = hn::Set(tag, a_rows[row][place]);
-        left[row] = hn::MulAdd(factor, b_left, left[row]);
-        right[row] = hn::MulAdd(factor, b_right, right[row]);
+        T* sums = tile + row * kWidth<T>;
+        if (done > 0) left[row] = left[row] + hn::Load(tag, sums);
+        if (done > 0) right[row] = right[row] + hn::Load(tag, sums + kLanes<T>);
+        hn::Store(left[row], tag, sums);
+        hn::Store(right[row], tag, sums + kLanes<T>);
       }
-      place += step;
+      if ((done += terms) == strip.depth) break;
     }
 
-    HWY_ALIGN T tile[kTileRows * kWidth<T>];
     const LaneRuns& runs = strip.result_columns[first / kWidth<T>];
-    const bool is_dense = runs.fills(kWidth<T>);
-    const bool adds = is_dense && strip.writing == Writing::add;
+    if (!runs.fills(kWidth<T>)) {
+      suits_masks<T>(runs)
+          ? write_runs(tile, result, runs, strip.writing)
+          : write_scattered(tile, result.some_columns(first, kWidth<T>), strip.writing);
+      continue;
+    }
+    const bool adds = strip.writing == Writing::add;
     HWY_UNROLL(8)
     for (std::int64_t row = 0; row < kTileRows; ++row) {
       if (row >= result.rows.count) break;
-      T* target = is_dense ? rows[row] + offset : tile + row * kWidth<T>;
+      T* target = rows[row] + offset;
       hn::StoreU(adds ? left[row] + hn::LoadU(tag, target) : left[row], tag, target);
       target += kLanes<T>;
       hn::StoreU(adds ? right[row] + hn::LoadU(tag, target) : right[row], tag, target);
     }
-    if (is_dense) continue;
-    suits_masks<T>(runs)
-        ? write_runs(tile, result, runs, strip.writing)
-        : write_scattered(tile, result.some_columns(first, kWidth<T>), strip.writing);
   }
 }
 

@@ -14,6 +14,7 @@ struct Strip {
   const T* const* a_rows;  // The last is repeated, to fill the tile.
   std::int64_t step;
   std::int64_t depth;
+  std::int64_t serial_terms;  // No more are added one after another.
   const T* panels;
   Matrix<T> result;
   const LaneRuns* result_columns;  // For each panel.

@@ -20,6 +20,43 @@ HWY_BEFORE_NAMESPACE();
 namespace gradgate::cpu::HWY_NAMESPACE {
 namespace {
 
+// The elements that a rule takes in one step, as kParts vectors.
+template <class S>
+struct Step {
+  static constexpr int kParts = 1;
+  using Vector = hn::Vec<Whole<S>>;
+
+  static HWY_INLINE Vector read(const S* first, int /*part*/) { return load(Whole<S>(), first); }
+  static HWY_INLINE void write(const Vector* parts, S* first, bool streams) {
+    store(parts[0], Whole<S>(), first, streams);
+  }
+};
+
+// The even elements and the odd ones, which need no shuffle. Every NaN here comes from a bf16 or is
+// the processor's own, so its lower half is zero, and rounding leaves it a NaN.
+template <>
+struct Step<Bf16> {
+  static constexpr int kParts = 2;
+  using Vector = hn::Vec<Whole<float>>;
+  using Words = Whole<std::uint32_t>;
+
+  static HWY_INLINE Vector read(const Bf16* first, int part) {
+    const auto pairs = hn::LoadU(Words(), reinterpret_cast<const std::uint32_t*>(first));
+    return hn::BitCast(Whole<float>(),
+                       part == 0 ? hn::ShiftLeft<16>(pairs) : pairs & upper_halves());
+  }
+  static HWY_INLINE void write(const Vector* parts, Bf16* first, bool streams) {
+    const auto even = hn::BitCast(Words(), parts[0]), odd = hn::BitCast(Words(), parts[1]);
+    store(hn::OrAnd(hn::ShiftRight<16>(even + bias_to_round(even)), odd + bias_to_round(odd),
+                    upper_halves()),
+          Words(), reinterpret_cast<std::uint32_t*>(first), streams);
+  }
+  static HWY_INLINE hn::Vec<Words> upper_halves() { return hn::Set(Words(), 0xFFFF0000); }
+};
+
+template <class S>
+constexpr std::int64_t kStepLanes = Step<S>::kParts* kLanes<Computed<S>>;
+
 // Rows that a rule does not name are never loaded.
 #define RULE(rule_name, ...)                                                                    \
   if (name == (rule_name)) {                                                                    \
@@ -31,11 +68,15 @@ namespace {
                                       q = of(operands.constants[1]),                            \
                                       r = of(operands.constants[2]),                            \
                                       s = of(operands.constants[3]), zero = of(0), one = of(1); \
-        for (std::int64_t index = 0; index < count; index += kLanes<T>) {                       \
-          [[maybe_unused]] const Row a{rows[0], index}, b{rows[1], index}, c{rows[2], index},   \
-              d{rows[3], index}, dy{rows[4], index};                                            \
-          const Vector values = __VA_ARGS__;                                                    \
-          store(values, Tag(), result + index, streams);                                        \
+        for (std::int64_t index = 0; index < count; index += kStepLanes<S>) {                   \
+          Vector values[Step<S>::kParts];                                                       \
+          HWY_UNROLL(2)                                                                         \
+          for (int part = 0; part < Step<S>::kParts; ++part) {                                  \
+            [[maybe_unused]] const Row a{rows[0], index, part}, b{rows[1], index, part},        \
+                c{rows[2], index, part}, d{rows[3], index, part}, dy{rows[4], index, part};     \
+            values[part] = __VA_ARGS__;                                                         \
+          }                                                                                     \
+          Step<S>::write(values, result + index, streams);                                      \
         }                                                                                       \
       }                                                                                         \
     };                                                                                          \
@@ -55,8 +96,9 @@ struct Rules : Functions<T> {
   struct Row {
     const S* data;
     std::int64_t index;
+    int part;
 
-    HWY_INLINE Vector operator()() const { return load(Tag(), data + index); }
+    HWY_INLINE Vector operator()() const { return Step<S>::read(data + index, part); }
   };
 
   static constexpr double kRootOfTwoOverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
@@ -244,18 +286,18 @@ struct Rules : Functions<T> {
     std::int64_t index = 0;
     for (; index + 4 * kLanes<T> <= count; index += 4 * kLanes<T>) {
       const auto at = [&](int vector) GRADGATE_VECTOR_LAMBDA {
-        return Row{row, index + vector * kLanes<T>}();
+        return Place<T>{index + vector * kLanes<T>}(row);
       };
       best = larger(best, larger(larger(at(0), at(1)), larger(at(2), at(3))));
     }
-    for (; index < count; index += kLanes<T>) best = larger(best, Row{row, index}());
+    for (; index < count; index += kLanes<T>) best = larger(best, Place<T>{index}(row));
     if (!hn::AllTrue(Tag(), hn::Eq(best, best))) return std::numeric_limits<T>::quiet_NaN();
     return hn::GetLane(hn::MaxOfLanes(Tag(), best));
   }
 };
 
 template <class S>
-constexpr RowKernels<S> kKernels = {kLanes<Computed<S>>, Rules<S>::activation, Rules<S>::sum,
+constexpr RowKernels<S> kKernels = {kStepLanes<S>, Rules<S>::activation, Rules<S>::sum,
                                     Rules<S>::largest};
 
 #undef RULE

@@ -12,7 +12,7 @@
 namespace gradgate::cpu {
 namespace {
 
-constexpr std::int64_t kMostLanes = 16;
+constexpr std::int64_t kMostLanes = 32;
 
 }  // namespace
 

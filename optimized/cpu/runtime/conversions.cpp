@@ -2,6 +2,8 @@
 // infinity and NaN as numbers. So only its hardware conversions are used.
 #include "optimized/cpu/runtime/conversions.hpp"
 
+#include <limits>
+
 #include "optimized/cpu/runtime/dispatch.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -43,7 +45,9 @@ struct Bfloat16 {
 
   template <class Floats>
   static HWY_INLINE void write(Floats floats, hn::Vec<Floats> value, std::uint16_t* destination) {
-    store(value, floats, reinterpret_cast<Bf16*>(destination));
+    const auto quiet = hn::Or(value, hn::Set(floats, std::numeric_limits<float>::quiet_NaN()));
+    store(hn::IfThenElse(hn::Eq(value, value), value, quiet), floats,
+          reinterpret_cast<Bf16*>(destination));
   }
 };
 

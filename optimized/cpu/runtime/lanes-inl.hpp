@@ -71,16 +71,23 @@ HWY_INLINE void store(hn::Vec<Tag> values, Tag tag, hn::TFromD<Tag>* target, boo
   hn::StoreU(values, tag, target);
 }
 
-// To nearest, with ties to even. A carry out of the significand raises the exponent, as it should.
+// What to add to a float's bits, so that their upper half is the nearest bf16, with ties to even. A
+// carry out of the significand raises the exponent, as it should.
+template <class Words>
+HWY_INLINE Words bias_to_round(Words bits) {
+  const hn::DFromV<Words> tag;
+  return (hn::ShiftRight<16>(bits) & hn::Set(tag, 1)) + hn::Set(tag, 0x7FFF);
+}
+
+// A NaN must show in its upper half, as every quiet one does. Half a vector is not worth streaming.
 template <class Tag>
-HWY_INLINE void store(hn::Vec<Tag> values, Tag, Bf16* target, bool streams = false) {
+HWY_INLINE void store(hn::Vec<Tag> values, Tag, Bf16* target, bool /*streams*/ = false) {
   const hn::RebindToUnsigned<Tag> words;
   const hn::Rebind<std::uint16_t, Tag> shorts;
   const auto bits = hn::BitCast(words, values);
-  const auto bias = (hn::ShiftRight<16>(bits) & hn::Set(words, 1)) + hn::Set(words, 0x7FFF);
-  const auto rounded = hn::IfThenElse(hn::RebindMask(words, hn::Eq(values, values)), bits + bias,
-                                      bits | hn::Set(words, 0x400000));
-  store(hn::TruncateTo(shorts, hn::ShiftRight<16>(rounded)), shorts, &target->bits, streams);
+  const auto is_number = hn::RebindMask(words, hn::Eq(values, values));
+  const auto rounded = bits + hn::IfThenElseZero(is_number, bias_to_round(bits));
+  store(hn::TruncateTo(shorts, hn::ShiftRight<16>(rounded)), shorts, &target->bits);
 }
 
 }  // namespace gradgate::cpu::HWY_NAMESPACE
