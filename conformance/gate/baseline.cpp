@@ -64,43 +64,6 @@ std::string KnownFailure::title() const {
          (when.empty() ? "" : " when " + join(texts_of(when), ", and "));
 }
 
-const KnownFailure* Baseline::find(const Group& group, const FailingCase& failing_case) const {
-  const auto rank = [&](const KnownFailure& entry) {
-    return std::pair(!entry.has_passed_in(group), entry.when.size());
-  };
-  const KnownFailure* found = nullptr;
-  if (!change_in(group, failing_case).empty()) return found;
-  // A listed case with no fingerprint is nondeterministic, so it may match any entry's symptom.
-  const bool is_unsteady = std::ranges::any_of(known_failures, [&](const KnownFailure& entry) {
-    const auto example =
-        std::ranges::find(entry.cases, failing_case.name, &KnownFailure::Example::name);
-    return example != entry.cases.end() && example->fingerprint.empty() && !entry.records.empty() &&
-           entry.includes(group);
-  });
-  for (const KnownFailure& entry : known_failures) {
-    if (!entry.includes(group) || !entry.has_symptom_of(failing_case)) continue;
-    if (std::ranges::count(entry.cases, failing_case.name, &KnownFailure::Example::name) > 0) {
-      return &entry;
-    }
-    const bool is_better = found == nullptr || rank(entry) > rank(*found);
-    if (is_better && (is_unsteady || failing_case.facts.meet_all(entry.when))) found = &entry;
-  }
-  return found;
-}
-
-std::string Baseline::change_in(const Group& group, const FailingCase& failing_case) const {
-  std::string change;
-  if (failing_case.fingerprint.empty()) return change;
-  for (const KnownFailure& entry : known_failures) {
-    for (const KnownFailure::Example& example : entry.cases) {
-      if (example.name != failing_case.name || !entry.includes(group)) continue;
-      change = describe_change(example.fingerprint, failing_case.fingerprint);
-      if (change.empty()) return change;  // Two case folders may share a name.
-    }
-  }
-  return change;
-}
-
 std::optional<Liberties> Baseline::most_liberties(const Group& group) const {
   if (const Liberties* most = recorded(declared, group)) return *most;
   return backend_in(coverage, group.backend) == nullptr ? std::nullopt : std::optional(Liberties());

@@ -100,13 +100,6 @@ struct Baseline {
   ByGroup<Liberties> declared;  // Recorded only where they exceed the default.
   ByGroup<std::vector<std::string>> waived;  // See Group::waived.
 
-  // The entry that covers the case, or null. Prefers entries whose listed cases still fail, then
-  // the one with the most conditions. Null for a listed case whose fingerprint has changed.
-  const KnownFailure* find(const Group& group, const FailingCase& failing_case) const;
-
-  // How a case that an entry lists has changed since it was recorded; empty if it has not.
-  std::string change_in(const Group& group, const FailingCase& failing_case) const;
-
   // The most liberties that the backend may declare. Empty if the backend is not in the baseline.
   std::optional<Liberties> most_liberties(const Group& group) const;
 

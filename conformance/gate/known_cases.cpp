@@ -8,19 +8,13 @@ namespace gradgate {
 
 KnownCases::KnownCases(const Baseline* baseline, Group group, std::string drawn_with,
                        bool is_strict)
-    : baseline_(baseline),
-      group_(std::move(group)),
-      drawn_with_(std::move(drawn_with)),
-      is_strict_(is_strict) {
-  if (baseline == nullptr) return;
-  for (const KnownFailure& entry : baseline->known_failures) {
-    if (entry.includes(group_)) entries_.push_back(&entry);
-  }
+    : group_(std::move(group)), drawn_with_(std::move(drawn_with)), is_strict_(is_strict) {
+  if (baseline != nullptr) entries_ = GroupEntries(*baseline, group_);
 }
 
 std::set<std::string> KnownCases::example_ids() const {
   std::set<std::string> ids;
-  for (const KnownFailure* entry : entries_) {
+  for (const KnownFailure* entry : entries_.all()) {
     for (const KnownFailure::Example& example : entry->cases) {
       if (example.is_of(group_)) ids.insert(example.name);
     }
@@ -29,8 +23,8 @@ std::set<std::string> KnownCases::example_ids() const {
 }
 
 const KnownFailure* KnownCases::entry_for(const FailingCase& failing_case) const {
-  if (entries_.empty() || !fails_the_gate(failing_case.verdict, is_strict_)) return nullptr;
-  return baseline_->find(group_, failing_case);
+  if (!fails_the_gate(failing_case.verdict, is_strict_)) return nullptr;
+  return entries_.find(group_, failing_case);
 }
 
 bool KnownCases::add(std::int64_t index, const FailingCase& failing_case, const Trial& trial,
@@ -68,7 +62,7 @@ bool KnownCases::add(std::int64_t index, const FailingCase& failing_case, const 
 
 void KnownCases::note_fixed(std::vector<std::string> fixed) {
   group_.fixed = std::move(fixed);
-  for (const KnownFailure* entry : entries_) {
+  for (const KnownFailure* entry : entries_.all()) {
     if (entry->skips && !entry->has_passed_in(group_)) skipping_.push_back(entry);
   }
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "conformance/gate/baseline.hpp"
+#include "conformance/gate/group_entries.hpp"
 #include "conformance/gate/report.hpp"
 
 namespace gradgate {
@@ -16,7 +17,8 @@ class KnownCases {
   // The baseline may be null. The group only says which entries apply.
   KnownCases(const Baseline* baseline, Group group, std::string drawn_with, bool is_strict);
 
-  bool has_entries() const { return !entries_.empty(); }
+  const GroupEntries& entries() const { return entries_; }
+  bool has_entries() const { return !entries_.all().empty(); }
   std::set<std::string> example_ids() const;
 
   bool covers(const FailingCase& failing_case) const { return entry_for(failing_case) != nullptr; }
@@ -44,11 +46,10 @@ class KnownCases {
 
   const KnownFailure* entry_for(const FailingCase& failing_case) const;
 
-  const Baseline* baseline_;
   Group group_;
   std::string drawn_with_;
   bool is_strict_;
-  std::vector<const KnownFailure*> entries_;
+  GroupEntries entries_;
   std::vector<const KnownFailure*> skipping_;
   std::map<std::tuple<const KnownFailure*, Verdict, bool>, Kept> kept_;
 };

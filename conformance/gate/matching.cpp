@@ -5,18 +5,22 @@
 #include <cmath>
 #include <utility>
 
+#include "conformance/gate/group_entries.hpp"
+
 namespace gradgate {
 namespace {
 
-// Calls visit(finding, group, failing case) for the cases that fail the gate.
+// Calls visit(finding, group, its entries, failing case) for the cases that fail the gate.
 template <class Visit>
-void for_each_failing_case(Results& results, Visit visit) {
+void for_each_failing_case(const Baseline& baseline, Results& results, Visit visit) {
+  std::map<const Group*, GroupEntries> entries;
   for (Finding& finding : results.findings) {
     const auto group =
         std::ranges::find_if(results.groups, [&](auto& one) { return one.has(finding); });
     if (group == results.groups.end() || !fails_the_gate(finding.verdict, results.strict)) continue;
+    const GroupEntries& own = entries.try_emplace(&*group, baseline, *group).first->second;
     for (const std::string& text : finding.failing_cases)
-      visit(finding, *group, FailingCase::parse(text));
+      visit(finding, *group, own, FailingCase::parse(text));
   }
 }
 
@@ -67,20 +71,15 @@ FaultRecord record_of(const Match& match, const Group& group, const std::string&
 }
 
 // A case that some entry lists or covers is never a stray, even if that fault has grown.
-bool is_stray_of(const KnownFailure& entry, const Baseline& baseline, const Group& group,
+bool is_stray_of(const KnownFailure& entry, const GroupEntries& entries, const Group& group,
                  const Finding& finding) {
-  if (entry.stray_cases == 0 || !entry.includes(group) || entry.has_passed_in(group) ||
-      finding.failing_cases.empty()) {
+  if (entry.stray_cases == 0 || entry.has_passed_in(group) || finding.failing_cases.empty()) {
     return false;
   }
   return std::ranges::all_of(finding.failing_cases, [&](const std::string& text) {
     const FailingCase failing_case = FailingCase::parse(text);
-    const auto lists_it = [&](const KnownFailure& one) {
-      return std::ranges::count(one.cases, failing_case.name, &KnownFailure::Example::name) > 0;
-    };
     return may_be_bad_address(failing_case.check) && failing_case.facts.meet_all(entry.when) &&
-           baseline.find(group, failing_case) == nullptr &&
-           std::ranges::none_of(baseline.known_failures, lists_it);
+           entries.find(group, failing_case) == nullptr && !entries.lists(failing_case);
   });
 }
 
@@ -95,9 +94,10 @@ std::int64_t Match::drawn() const {
 Matches mark_known(const Baseline& baseline, Results& results) {
   Matches matches;
   const Finding* current = nullptr;
-  for_each_failing_case(results,
-                        [&](Finding& finding, const Group& group, FailingCase failing_case) {
-                          const KnownFailure* entry = baseline.find(group, failing_case);
+  for_each_failing_case(baseline, results,
+                        [&](Finding& finding, const Group& group, const GroupEntries& entries,
+                            FailingCase failing_case) {
+                          const KnownFailure* entry = entries.find(group, failing_case);
                           if (std::exchange(current, &finding) != &finding && entry != nullptr) {
                             finding.known = entry->reason;
                           }
@@ -135,11 +135,12 @@ void mark_strays(const Baseline& baseline, Results& results) {
     for (Finding& finding : results.findings) {
       if (!group.has(finding) || finding.verdict != Verdict::fail || !finding.known.empty())
         continue;
-      const auto entry = std::ranges::find_if(baseline.known_failures, [&](auto& one) {
-        return is_stray_of(one, baseline, group, finding);
+      const GroupEntries entries(baseline, group);
+      const auto entry = std::ranges::find_if(entries.all(), [&](const KnownFailure* one) {
+        return is_stray_of(*one, entries, group, finding);
       });
-      if (entry == baseline.known_failures.end()) continue;
-      strays[&finding] = &*entry;
+      if (entry == entries.all().end()) continue;
+      strays[&finding] = *entry;
       count += finding.cases;
     }
     for (const auto& [finding, entry] : strays) {
@@ -148,31 +149,25 @@ void mark_strays(const Baseline& baseline, Results& results) {
   }
 }
 
-void note_change(const Baseline& baseline, const Group& group, const FailingCase& failing_case,
-                 Finding& finding) {
-  const std::string change = baseline.change_in(group, failing_case);
-  if (change.empty()) return;
-  finding.diagnosis.push_back("the baseline lists this case, but it fails otherwise now: " +
-                              change);
-}
-
 void update_fingerprints(Baseline& baseline, Results& results) {
-  for_each_failing_case(results, [&](const Finding&, const Group& group,
-                                     const FailingCase& failing_case) {
-    if (failing_case.name.empty()) return;
-    const std::string change = baseline.change_in(group, failing_case);
-    for (KnownFailure& entry : baseline.known_failures) {
-      const auto example =
-          std::ranges::find(entry.cases, failing_case.name, &KnownFailure::Example::name);
-      if (example == entry.cases.end() || !entry.includes(group)) continue;
-      if (!change.empty()) {
-        results.notes.push_back("the baseline now accepts that " + change + ": " + entry.title());
-      }
-      if (!change.empty() || example->fingerprint.empty()) {
-        example->fingerprint = failing_case.fingerprint;
-      }
-    }
-  });
+  for_each_failing_case(baseline, results,
+                        [&](const Finding&, const Group& group, const GroupEntries& entries,
+                            const FailingCase& failing_case) {
+                          if (failing_case.name.empty()) return;
+                          const std::string change = entries.change_in(failing_case);
+                          for (KnownFailure& entry : baseline.known_failures) {
+                            const auto example = std::ranges::find(entry.cases, failing_case.name,
+                                                                   &KnownFailure::Example::name);
+                            if (example == entry.cases.end() || !entry.includes(group)) continue;
+                            if (!change.empty()) {
+                              results.notes.push_back("the baseline now accepts that " + change +
+                                                      ": " + entry.title());
+                            }
+                            if (!change.empty() || example->fingerprint.empty()) {
+                              example->fingerprint = failing_case.fingerprint;
+                            }
+                          }
+                        });
 }
 
 void update_records(Baseline& baseline, const Scope& scope, Results& results) {

@@ -28,10 +28,6 @@ void unmark_grown(const Baseline& baseline, const Matches& matches, const Scope&
 // Marks as known up to KnownFailure::stray_cases failures with another symptom of a bad address.
 void mark_strays(const Baseline& baseline, Results& results);
 
-// If the baseline lists the case with a different fingerprint, adds that to the diagnosis.
-void note_change(const Baseline& baseline, const Group& group, const FailingCase& failing_case,
-                 Finding& finding);
-
 // Records what the listed cases give now.
 void update_fingerprints(Baseline& baseline, Results& results);
 

@@ -6,7 +6,6 @@
 
 #include "conformance/cases/case_id.hpp"
 #include "conformance/gate/drafting.hpp"
-#include "conformance/gate/matching.hpp"
 #include "conformance/search/reach.hpp"
 #include "conformance/session/run.hpp"
 #include "reference/core/errors.hpp"
@@ -187,9 +186,7 @@ Verdict GroupRun::replay(Checker& checker, const CaseFolder& folder, const std::
     }
   }
   if (!known_.add(-1, failing_case, folder.trial, outcome, path)) {
-    if (options_.baseline != nullptr) {
-      note_change(*options_.baseline, tally_.group(), failing_case, found->finding);
-    }
+    known_.entries().note_change(failing_case, found->finding);
     if (keeps_failing_cases() || known_.has_entries())
       found->finding.failing_cases = {failing_case.text()};
     replay_findings_.push_back(std::move(found->finding));

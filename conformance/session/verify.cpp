@@ -6,7 +6,7 @@
 #include "conformance/cases/export_audit.hpp"
 #include "conformance/checks/judge.hpp"
 #include "conformance/files/files.hpp"
-#include "conformance/gate/matching.hpp"
+#include "conformance/gate/group_entries.hpp"
 #include "conformance/session/run.hpp"
 #include "reference/core/errors.hpp"
 
@@ -149,7 +149,7 @@ class Verifier {
             folder.trial, outcome, {Precision::of(description.dtype, gate.arithmetic), granted});
         finding.failing_cases = {failing_case.text()};
         if (!options_.updates_baseline) {
-          note_change(*options_.baseline, tally.group(), failing_case, finding);
+          GroupEntries(*options_.baseline, tally.group()).note_change(failing_case, finding);
         }
       }
       report_.add(std::move(*found));
