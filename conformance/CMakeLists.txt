@@ -58,7 +58,7 @@ gradgate_add_test(conformance
                   SOURCES tests/cases_test.cpp tests/files_test.cpp tests/judge_test.cpp
                           tests/figures_test.cpp tests/gate_test.cpp tests/search_test.cpp
                           tests/saved_cases_test.cpp tests/long_sums_test.cpp tests/special_values_test.cpp
-                          tests/generator_test.cpp tests/vectors_test.cpp
+                          tests/generator_test.cpp tests/vectors_test.cpp tests/zoo_test.cpp
                   LIBRARIES gradgate_conformance DEPENDS gradgate_plugin_cpu gradgate_plugin_zoo)
 # Apart, since it replaces operator new, which the sanitizers have their own of.
 if(NOT GRADGATE_SANITIZE)

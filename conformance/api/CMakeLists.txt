@@ -13,3 +13,5 @@ gradgate_add_test(adapter SOURCES tests/adapter_test.cpp tests/conventions_test.
                   LIBRARIES gradgate_adapter DEPENDS gradgate_plugin_zoo)
 gradgate_add_test(main_path SOURCES tests/main_path_test.cpp
                   LIBRARIES gradgate_adapter gradgate_conformance)
+# Its kernels would take most of the test's time unoptimized.
+set_source_files_properties(tests/main_path_test.cpp PROPERTIES COMPILE_OPTIONS -O1)

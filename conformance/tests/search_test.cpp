@@ -195,19 +195,6 @@ TEST(HonestKernels, MayRaiseNanToThePowerZero) {
       Verdict::pass);
 }
 
-TEST(Zoo, AFaultyKernelConformsOnceItsFaultIsFixed) {
-  int count = 0;
-  for (const ZooMember& member : zoo_members()) {
-    const std::string name = std::string("zoo:") + member.name + ",fixed";
-    const RunOptions options{.selection = {{member.ops}}, .level = Level::quick};
-    const Results results = run(built_in_catalogue(), {backend(name)}, options).results;
-    if (!results.backends[0].available) continue;
-    EXPECT_EQ(exit_status(results), kConforms) << name;
-    ++count;
-  }
-  EXPECT_GE(count, 38);
-}
-
 TEST(GradientCheck, BlamesWhicheverOfTheBackwardAndTheForwardIsWrong) {
   const auto result_with = [](const std::string& forward_member,
                               const std::string& backward_member) {

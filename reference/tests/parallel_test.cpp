@@ -2,7 +2,6 @@
 
 #include <gtest/gtest.h>
 
-#include <algorithm>
 #include <atomic>
 #include <cmath>
 #include <latch>
@@ -33,7 +32,7 @@ TEST(Ranges, CoverEachItemOnceAndThrowTheEarliestError) {
   } catch (const std::runtime_error& error) {
     EXPECT_STREQ(error.what(), "earliest");
   }
-  EXPECT_EQ(std::ranges::count(visits, 1), std::ssize(visits));
+  for (const std::atomic<int>& count : visits) EXPECT_EQ(count.load(), 1);
 }
 
 // Rows that overlap are those of a convolution's gradient.

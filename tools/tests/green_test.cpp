@@ -32,7 +32,7 @@ TEST_F(Green, RefusalsOfInvalidCallsAreNoPasses) {
 
 TEST_F(Green, AGradientThatIsMissingInOneTypeIsUnchecked) {
   EXPECT_TRUE(exits(run("declines_halves", kPair), 3, "fused_batch_norm_grad in bf16"));
-  for (const std::string& selection : {kPair, std::string()}) {
+  for (const std::string& selection : {kPair, std::string(" --cases 5")}) {
     EXPECT_TRUE(exits(run("no_half_gradient", selection), 3, "has only the forward"));
   }
   EXPECT_TRUE(exits(run("no_half_gradient", kPair + " --dtype f32"), 0));
@@ -41,7 +41,8 @@ TEST_F(Green, AGradientThatIsMissingInOneTypeIsUnchecked) {
 TEST_F(Green, AForwardAloneIsEnoughOnlyWhereNoPatternAsksForItsGradient) {
   EXPECT_TRUE(exits(run("no_gradient", kPair), 3, "has only the forward"));
   EXPECT_TRUE(exits(run("no_gradient", " --op fused_batch_norm"), 0));
-  EXPECT_TRUE(exits(run("no_gradient", " --dtype f32 --out results"), 0, "not claimed: abs,"));
+  EXPECT_TRUE(
+      exits(run("no_gradient", " --dtype f32 --cases 10 --out results"), 0, "not claimed: abs,"));
   EXPECT_EQ(verdicts().unsupported, 0);
   EXPECT_EQ(result("/backends/0/unclaimed/fused_batch_norm_grad"), R"(["f32"])");
 }

@@ -7,3 +7,5 @@ target_compile_features(gradgate_own_op PUBLIC cxx_std_20)
 
 gradgate_add_test(own_op SOURCES tests/own_op_test.cpp tests/subjects.cpp
                   LIBRARIES gradgate_program)
+# Its kernels would take most of the test's time unoptimized.
+set_source_files_properties(tests/subjects.cpp PROPERTIES COMPILE_OPTIONS -O1)
