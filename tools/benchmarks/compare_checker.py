@@ -22,19 +22,6 @@ SMALL, LARGE, LARGER = (2, 8, 4, 4), (32, 64, 56, 56), (320, 64, 56, 56)
 SMALL_CASES = 10000
 BATCH_NORM = ["--op", "fused_batch_norm_grad", "--dtype", "f32"]
 
-REFERENCES = {
-    "ResNet-50's 3x3 convolution of 8x64x56x56": [
-        *("--op", "conv2d,conv2d_grad", "--shape", "N=8,C=64,H=56,W=56,K=64"),
-        *("--attr=kernel_size=3x3", "--attr=stride=1x1", "--attr=padding=1x1"),
-        *("--attr=dilation=1x1", "--attr=groups=1"),
-    ],
-    "Attention with 8 heads of 1,024 by 64": [
-        *("--op", "scaled_dot_product_attention*", "--shape", "B=1,H=8,L=1024,E=64,S=1024"),
-        *("--attr=mask_kind=none", "--attr=is_causal=false", "--attr=heads_in_group=1"),
-        "--attr=has_own_width=false",
-    ],
-}
-
 
 def usual_test(shape: tuple[int, ...]) -> None:
     drawn = torch.randn(shape), torch.randn(shape[1]), torch.randn(shape[1])
@@ -118,9 +105,9 @@ class Gradgate:
         with ThreadPoolExecutor(2) as threads:
             return sum(threads.map(self.small_cases, (0, 1)))
 
-    def one_case(self, shape: tuple[int, ...]) -> float:
+    def one_case(self, shape: tuple[int, ...], cores: Sequence[int] = (0,)) -> float:
         pins = ["--shape", "x".join(map(str, shape)), "--attr=data_format=NCHW"]
-        return self.run(*BATCH_NORM, *pins, "--attr=is_training=true", "--cases", "1")
+        return self.run(*BATCH_NORM, *pins, "--attr=is_training=true", "--cases=1", cores=cores)
 
 
 def repeated(timing: Callable[[], float]) -> float:
@@ -148,6 +135,7 @@ def one_round(gradgate: Gradgate) -> dict[str, float]:
         "Large case, PyTorch's seconds": theirs,
         "Large case, gradgate's seconds": ours,
         "Large case, ratio": theirs / ours,
+        "Large case, two jobs against one": ours / gradgate.one_case(LARGE, (0, 1)),
         "Large case, peak memory over the tensors' size": peak / (3 * 4 * math.prod(LARGE)),
         "Ten times as large, time": repeated(lambda: gradgate.one_case(LARGER)) / ours,
         "Ten times as large, memory": gradgate.peak_bytes / peak,
@@ -172,9 +160,6 @@ def main() -> None:
         print(
             f"| {name} | {statistics.median(values):.4g} | {min(values):.4g} to {max(values):.4g} |"
         )
-    for name, options in REFERENCES.items():
-        seconds = gradgate.run(*options, "--dtype", "f32", "--cases", "1")
-        print(f"| {name}, both passes, seconds | {seconds:.2g} | |")
 
 
 if __name__ == "__main__":

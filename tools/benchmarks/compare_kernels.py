@@ -23,7 +23,7 @@ OPS = (
 FURTHER_OPS = (
     *("add", "mul", "div", "where", "exp", "log", "tanh", "sin", "erf", "pow", "mse_loss"),
     *("sum", "mean", "var", "amax", "cumsum", "max_pool2d", "avg_pool2d", "adaptive_avg_pool2d"),
-    *("embedding", "index_select", "gather"),
+    *("embedding", "index_select", "gather", "quantize"),
 )
 
 # In these PyTorch only returns a view.

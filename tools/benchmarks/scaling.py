@@ -5,24 +5,13 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import gradgate
 import torch
+from compare_checker import repeated, seconds_of
 
 FAULTY = "zoo:drops_last_row"
-
-
-def seconds_of(work: Callable[[], object]) -> float:
-    """The shorter of two runs, since the first loads what it needs."""
-    times = []
-    for _ in range(2):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def run_with_baseline(program: str, entries: int) -> float:
@@ -48,19 +37,19 @@ def run_with_baseline(program: str, entries: int) -> float:
             if done.returncode != 0:
                 sys.exit(f"{' '.join(command)} failed:\n{done.stdout[-2000:]}{done.stderr}")
 
-        return seconds_of(run)
+        return repeated(lambda: seconds_of(run))
 
 
 def run_audit(calls: int) -> float:
-    """No two calls have the same shape, so each is judged, and all are small."""
+    """No two calls have the same slope, so each is judged."""
 
     def run() -> None:
         with gradgate.audit():
             for call in range(calls):
-                shape = 1 + call % 10, 1 + call // 10 % 10, 2 + call // 100
-                torch.tanh(torch.randn(shape, requires_grad=True)).backward(torch.ones(shape))
+                x = torch.randn(8, 16, requires_grad=True)
+                torch.nn.functional.leaky_relu(x, (1 + call) / 256).backward(torch.ones_like(x))
 
-    return seconds_of(run)
+    return repeated(lambda: seconds_of(run))
 
 
 def main() -> None:

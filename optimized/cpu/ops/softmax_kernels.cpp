@@ -53,8 +53,11 @@ void scale(const T* x, std::int64_t count, T factor, S* result, bool streams) {
 
 template <class S, class T = Computed<S>>
 void gradient(const S* y, const S* dy, std::int64_t count, T factor, S* dx, bool streams) {
-  const double total = sum_row<1, T>(
-      count, [=](auto at) GRADGATE_VECTOR_LAMBDA { return std::array{at(y) * at(dy)}; })[0];
+  const S* awaited = streams ? y + count : dx;
+  const double total = sum_row<1, T>(count, [=](auto at) GRADGATE_VECTOR_LAMBDA {
+    at.fetch(awaited, 0);
+    return std::array{at(y) * at(dy)};
+  })[0];
   const auto totals = Functions<T>::of(total), factors = hn::Set(Whole<T>(), factor);
   map_row(count, dx, streams, [=](auto at) GRADGATE_VECTOR_LAMBDA {
     at.fetch(y, count);

@@ -16,7 +16,7 @@ thread_local std::size_t depth = 0;
 
 }  // namespace
 
-ScratchBytes::ScratchBytes(std::size_t size) {
+void ScratchBytes::take(std::size_t size) {
   if (depth < kept.size()) std::swap(block_, kept[depth]);
   if (block_.size < size) {
     block_.size = (size + kCacheLine - 1) / kCacheLine * kCacheLine;
@@ -27,7 +27,7 @@ ScratchBytes::ScratchBytes(std::size_t size) {
   ++depth;
 }
 
-ScratchBytes::~ScratchBytes() {
+void ScratchBytes::give_back() {
   if (--depth < kept.size() && block_.size <= kLargestKept) std::swap(block_, kept[depth]);
 }
 

@@ -11,10 +11,14 @@ namespace gradgate::cpu {
 
 class ScratchBytes {
  public:
-  explicit ScratchBytes(std::size_t size);
+  explicit ScratchBytes(std::size_t size) {
+    if (size > 0) take(size);
+  }
   ScratchBytes(const ScratchBytes&) = delete;
   ScratchBytes& operator=(const ScratchBytes&) = delete;
-  ~ScratchBytes();
+  ~ScratchBytes() {
+    if (block_.memory) give_back();
+  }
 
   void* data() const { return block_.memory.get(); }
 
@@ -24,6 +28,9 @@ class ScratchBytes {
   };
 
  private:
+  void take(std::size_t size);
+  void give_back();
+
   Block block_;
 };
 
