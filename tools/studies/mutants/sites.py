@@ -40,7 +40,7 @@ LONE_ONE = re.compile(r"\s+1(?![\w.]|\s+[*/%])")
 FUNCTION = re.compile(rf"\b({'|'.join(FUNCTIONS)})(<[\w:]+>)?(?=\()")
 # A call, an assignment, an increment or a jump. A declaration has a space after its first name.
 STATEMENT = re.compile(
-    r"(?!(?:if|for|while|switch|catch|return|operator|static_assert)\b)"
+    r"(?!(?:if|for|while|switch|catch|return|operator|static_assert|alignas)\b)"
     r"(?:(?:break|continue|return);|(?:\+\+|--)\w"
     r"|\*?[a-z_]\w*(?:(?:::|\.|->)\w+|\[[^;=]*\]|<[\w, ]+>)*"
     r"(?:\(|\+\+|--| [-+*/|&]?=\s))"
