@@ -199,7 +199,7 @@ struct BlockedProduct {
     };
     thread_local const auto panels = std::make_unique_for_overwrite<Panels>();
     widest([this, own = panels.get()]<class Vector>(std::type_identity<Vector>) {
-      add_blocks<Vector>(own->a.data(), own->b.data());
+      this->add_blocks<Vector>(own->a.data(), own->b.data());
     });
   }
 };

@@ -59,7 +59,7 @@ def main() -> None:
     torch.set_num_threads(1)
     print("| Work | Seconds | Ten times as much | Ratio |\n|---|--:|--:|--:|")
     for name, small, large in (
-        ("400 baseline entries", *(run_with_baseline(program, count) for count in (400, 4000))),
+        ("400 baseline entries", run_with_baseline(program, 400), run_with_baseline(program, 4000)),
         ("An audit of 20 calls", run_audit(20), run_audit(200)),
     ):
         print(f"| {name} | {small:.2f} | {large:.2f} | {large / small:.1f} |")

@@ -33,9 +33,9 @@ void ProgressLine::update(const Progress& progress) {
   if (now - shown_ < (is_terminal_ ? 100ms : 10s)) return;
   shown_ = now;
   // A line that wraps cannot be redrawn, so a long path is cut to its end.
-  constexpr std::size_t kLongestName = 24;
+  constexpr std::size_t kLongestShown = 24;
   const std::string& name = progress.backend;
-  std::string line = printable(name.substr(name.size() - std::min(name.size(), kLongestName))) +
+  std::string line = printable(name.substr(name.size() - std::min(name.size(), kLongestShown))) +
                      ": " + with_commas(progress.counts.total());
   if (progress.planned) line += " of " + with_commas(*progress.planned);
   line += " cases, " + with_commas(progress.counts[Verdict::fail]) + " fail";

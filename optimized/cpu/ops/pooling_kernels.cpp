@@ -35,7 +35,7 @@ HWY_INLINE void for_each_tap(const PoolingWindows& windows, const Visit& visit) 
     const auto visit_even = [&, count = count](auto apart) GRADGATE_VECTOR_LAMBDA {
       for (std::int64_t tap = 0; tap < reach.count; ++tap) {
         const double weight = reach.weight_at(tap);
-#pragma GCC ivdep
+        GRADGATE_INDEPENDENT_STEPS
         for (std::int64_t place = 0; place < count; ++place)
           visit(column + place, reach.at(tap) + place * apart, weight, tap);
       }
@@ -125,7 +125,7 @@ HWY_INLINE void search_lines(const PoolingWindows& windows, const T* x, const Vi
     down.restart(size);
     for (std::int64_t tap = 0; tap < std::ssize(read); ++tap) {
       const T* line = x + read[tap].start;
-#pragma GCC ivdep
+      GRADGATE_INDEPENDENT_STEPS
       for (std::int64_t pixel = 0; pixel < width; ++pixel) down.meet(pixel, line[pixel], tap);
     }
     for_each_tap(windows, [=](auto column, auto pixel, double, auto tap) GRADGATE_VECTOR_LAMBDA {
@@ -158,7 +158,7 @@ void route(const PoolingWindows& windows, const T* x, const T* dy, T* dx) {
     });
     for (Tap tap = 0; tap < std::ssize(read); ++tap) {
       Wide<T>* sums = image + read[tap].start;
-#pragma GCC ivdep
+      GRADGATE_INDEPENDENT_STEPS
       for (std::int64_t pixel = 0; pixel < width; ++pixel) {
         const Wide<T> routed = line[pixel];
         sums[pixel] += down.taps[pixel] == tap ? routed : 0;

@@ -205,7 +205,8 @@ void multiply_strip(const Strip<T>& strip) {
         hn::Store(left[row], tag, sums);
         hn::Store(right[row], tag, sums + kLanes<T>);
       }
-      if ((done += terms) == strip.depth) break;
+      done += terms;
+      if (done == strip.depth) break;
     }
 
     const LaneRuns& runs = strip.result_columns[first / kWidth<T>];

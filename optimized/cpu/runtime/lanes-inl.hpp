@@ -16,6 +16,13 @@
 // For a lambda that handles vectors, which must share its caller's target and registers.
 #define GRADGATE_VECTOR_LAMBDA HWY_ATTR __attribute__((always_inline))
 
+// Before a loop in which no step touches what another writes.
+#if HWY_COMPILER_CLANG
+#define GRADGATE_INDEPENDENT_STEPS
+#else
+#define GRADGATE_INDEPENDENT_STEPS _Pragma("GCC ivdep")
+#endif
+
 HWY_BEFORE_NAMESPACE();
 namespace gradgate::cpu::HWY_NAMESPACE {
 
