@@ -130,12 +130,12 @@ void unmark_grown(const Baseline& baseline, const Matches& matches, const Scope&
 
 void mark_strays(const Baseline& baseline, Results& results) {
   for (const Group& group : results.groups) {
+    const GroupEntries entries(baseline, group);
     std::map<Finding*, const KnownFailure*> strays;
     std::int64_t count = 0;
     for (Finding& finding : results.findings) {
       if (!group.has(finding) || finding.verdict != Verdict::fail || !finding.known.empty())
         continue;
-      const GroupEntries entries(baseline, group);
       const auto entry = std::ranges::find_if(entries.all(), [&](const KnownFailure* one) {
         return is_stray_of(*one, entries, group, finding);
       });

@@ -9,7 +9,6 @@
 #include "conformance/checks/gradient.hpp"
 #include "conformance/results/faults.hpp"
 #include "conformance/session/run.hpp"
-#include "conformance/session/selftest.hpp"
 #include "conformance/workers/locate.hpp"
 #include "reference/tests/matchers.hpp"
 
